@@ -1,0 +1,1 @@
+"""An executable workbook on network weights. Import a study, such as `from weightbook import nca`."""
