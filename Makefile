@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lab notebooks
+
+run: .venv/has-run
+	$(BIN)/weightbook run $(ARGS)
+
+test: .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest $(ARGS)
+
+lab: .venv/has-lab
+	$(BIN)/jupyter lab notebooks $(ARGS)
+
+notebooks: .venv/has-test
+	$(BIN)/python scripts/sync_notebooks.py
+	$(BIN)/ruff format notebooks
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One install for each target: the package, the extra of that name, and the tested versions.
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".$(if $(filter run,$*),,[$*])"
+	touch $@

@@ -1,0 +1,70 @@
+"""The `weightbook` command."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from weightbook.workbook.errors import WeightbookError
+
+
+@click.group()
+@click.version_option(package_name="weightbook")
+def weightbook() -> None:
+    """Re-run published studies of network weights."""
+
+
+@weightbook.command()
+@click.argument("names", nargs=-1)
+@click.option("--profile", metavar="quick|full|paper", help="How much to run.  [default: quick]")
+@click.option("--data", metavar="auto|published|bundled", help="The subject.  [default: auto]")
+@click.option("--device", metavar="auto|cpu|cuda", help="The processor.  [default: auto]")
+@click.option("--out", metavar="DIR", help="The output folder.  [default: outputs/runs]")
+@click.option("-p", "pairs", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook's parameter.")
+@click.option("--check", type=Path, metavar="DIR", help="Fail if a verdict differs from the run in DIR.")
+def run(
+    names: tuple[str, ...], pairs: tuple[tuple[str, str], ...], check: Path | None, **options: str
+) -> None:
+    """Execute the notebooks whose names start with NAMES (such as 02); by default, all."""
+    from weightbook.workbook import catalogue, runner
+
+    parameters: dict[str, str] = {}
+    for name, value in [*pairs, *((k.upper(), v) for k, v in options.items() if v is not None)]:
+        if parameters.setdefault(name, value) != value:
+            raise WeightbookError(f"{name} is given twice, as {parameters[name]!r} and as {value!r}.")
+    if faults := runner.run(catalogue.find(names), parameters, check):
+        raise WeightbookError("\n".join(faults))
+
+
+@weightbook.command()
+@click.argument("sets", nargs=-1)
+def fetch(sets: tuple[str, ...]) -> None:
+    """Download published data (SETS such as nca; by default, all) and check its hashes."""
+    from weightbook.workbook import data
+
+    click.echo(f"{len(data.fetch(sets))} files are in {data.folder()}")
+
+
+@weightbook.command()
+@click.argument("name")
+@click.option("--out", type=Path, required=True, metavar="FILE", help="The notebook to write.")
+def export(name: str, out: Path) -> None:
+    """Write one notebook that runs where Weightbook is not installed."""
+    from weightbook.workbook import catalogue, files
+    from weightbook.workbook.export import export
+
+    notebook, *others = catalogue.find([name])
+    if others:
+        raise WeightbookError(
+            f"{name!r} could mean {notebook.stem} or {others[0].stem}. Export one at a time."
+        )
+    if out.resolve() in (path.resolve() for path in catalogue.find()):
+        raise WeightbookError(f"{out} is one of the workbook's own notebooks. Export to another file.")
+    click.echo(f"Wrote {files.write(out, export(notebook))}")
+
+
+def main() -> None:
+    try:
+        weightbook()
+    except WeightbookError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,91 @@
+"""A notebook that carries the library inside it, for a kernel where Weightbook is not installed."""
+
+import base64
+import re
+import textwrap
+from importlib.metadata import requires
+from pathlib import Path
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_markdown_cell
+
+from weightbook.workbook import catalogue
+from weightbook.workbook.files import PACKAGE, shipped
+
+HOME = "weightbook_export"
+NOT_FOR_NOTEBOOKS = {"catalogue.py", "cli.py", "export.py", "pages.py", "runner.py"}
+NOT_FOR_KERNELS = {"click", "ipykernel", "jinja2", "nbconvert", "nbformat", "papermill"}
+
+PREPARE = """\
+import base64, importlib.metadata, subprocess, sys
+from pathlib import Path
+
+installed = {{(package.name or "").lower() for package in importlib.metadata.distributions()}}
+if missing := [name for name in {packages!r} if name not in installed]:
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *missing], check=True)
+for folder in {folders!r}:
+    Path(folder).mkdir(parents=True, exist_ok=True)
+sys.path.insert(0, str(Path({home!r}).resolve()))"""
+
+FETCH = """\
+from weightbook.workbook.data import fetch
+from weightbook.workbook.errors import WeightbookError
+
+# Call fetch({sets}) yourself anywhere else, to run on the published data.
+if "google.colab" in sys.modules:
+    try:
+        fetch({sets})
+    except WeightbookError as error:
+        print(error, "The notebook will use what is at hand.")"""
+
+
+def export(path: Path) -> str:
+    """The notebook at `path`, with its set-up cell replaced by the modules and data that it uses."""
+    notebook = catalogue.read(path)
+    setup = catalogue.tagged(notebook, "setup")
+    imports = re.findall(r"^from weightbook(?:\.(\w+)| import (.+))", _code(notebook), re.MULTILINE)
+    studies = sorted({name for groups in imports for name in re.findall(r"\w+", " ".join(groups))})
+
+    modules = [PACKAGE / "__init__.py"]
+    modules += [m for study in studies for m in sorted((PACKAGE / study).rglob("*")) if _is_source(m)]
+    texts = {f"{HOME}/weightbook/{m.relative_to(PACKAGE).as_posix()}": m.read_text("utf-8") for m in modules}
+    bundled = [*shipped("data").rglob("*"), *shipped("outputs/reference").glob("*/results.json")]
+    blobs = {
+        f"{HOME}/weightbook/{file.relative_to(shipped('')).as_posix()}": file.read_bytes()
+        for file in sorted(bundled)
+        if file.is_file()
+    }
+    names = (re.split(r"\W", line)[0] for line in requires("weightbook") or () if "extra ==" not in line)
+    prepare = PREPARE.format(
+        packages=[name for name in names if name not in NOT_FOR_KERNELS],
+        folders=sorted({name.rpartition("/")[0] for name in texts | blobs}),
+        home=HOME,
+    )
+    cells = [
+        new_markdown_cell(
+            f"## The library\n\nThese cells write Weightbook's modules and data into `{HOME}/`."
+        ),
+        new_code_cell(prepare),
+        *(new_code_cell(f"%%writefile {name}\n{text}") for name, text in texts.items()),
+        new_code_cell("\n".join(_unpack(name, content) for name, content in blobs.items())),
+    ]
+    if sets := setup.metadata.get("data_sets"):
+        cells.append(new_code_cell(FETCH.format(sets=list(sets))))
+    cells.append(new_markdown_cell("## The experiment"))
+    at = notebook.cells.index(setup)
+    notebook.cells[at : at + 1] = cells
+    return nbformat.writes(notebook) + "\n"
+
+
+def _code(notebook: nbformat.NotebookNode) -> str:
+    return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+
+
+def _is_source(file: Path) -> bool:
+    for_runner = file.parent.name == "workbook" and file.name in NOT_FOR_NOTEBOOKS
+    return file.suffix in (".py", ".js", ".css") and not for_runner
+
+
+def _unpack(name: str, content: bytes) -> str:
+    lines = textwrap.fill(base64.b64encode(content).decode(), 4000)
+    return f'_ = Path({name!r}).write_bytes(base64.b64decode("""\n{lines}"""))'

@@ -1,0 +1,128 @@
+"""Cached, resumable jobs: each result is stored as it arrives, under a key of all that it depends on."""
+
+import contextlib
+import dataclasses
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import joblib
+import numpy as np
+from tqdm import tqdm
+
+from weightbook.workbook import store
+from weightbook.workbook.errors import WeightbookError
+from weightbook.workbook.files import PACKAGE
+
+
+def progress(label: str, total: int, done: int = 0, shown: bool = True) -> tqdm:
+    """A text bar, shown only once the work has taken a few seconds."""
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        file=sys.stdout,
+        delay=3,
+        mininterval=1,
+        ncols=88,
+        disable=not shown,
+    )
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("numpy", "scipy", "numba", "torch")}
+
+
+@cache
+def _source(study: str) -> str:
+    return joblib.hash([file.read_bytes() for file in sorted((PACKAGE / study).rglob("*.py"))])
+
+
+def _walk(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _walk(constant)
+
+
+def _describe(value: Any, within: tuple[Any, ...] = ()) -> Any:
+    """Plain data that changes whenever `value` could give another result, and is equal across processes."""
+    inner = partial(_describe, within=within)
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, Mapping):
+        return "mapping", inner(list(value.items()))
+    if isinstance(value, list | tuple):
+        return type(value).__name__, [inner(item) for item in value]
+    if isinstance(value, partial):
+        return inner([value.func, value.args, value.keywords])
+    if isinstance(value, ModuleType | FunctionType | type):
+        module = value.__name__ if isinstance(value, ModuleType) else value.__module__
+        if module.startswith("weightbook."):
+            return module, value.__name__, _source(module.split(".")[1])
+        if isinstance(value, FunctionType) and (module == "__main__" or "<" in value.__qualname__):
+            return _describe_function(value, within)
+        return module, value.__name__
+    if dataclasses.is_dataclass(value):
+        return inner([type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]])
+    return joblib.hash(value)
+
+
+def _describe_function(function: FunctionType, within: tuple[Any, ...]) -> Any:
+    """A notebook's function is its code, and every variable of the notebook that the code reads."""
+    if function in within:
+        return function.__name__
+    codes = list(_walk(function.__code__))
+    text = [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
+    read = {n: function.__globals__[n] for c in codes for n in c.co_names if n in function.__globals__}
+    captured = [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = [text, read, captured, function.__defaults__, function.__kwdefaults__]
+    return _describe(parts, (*within, function))
+
+
+def key(*parts: Any) -> str:
+    return hashlib.sha256(repr([versions(), _describe(parts)]).encode()).hexdigest()[:32]
+
+
+def _numbered(number: int, function: Callable[..., Any], arguments: Mapping[str, Any]) -> tuple[int, Any]:
+    return number, function(**arguments)
+
+
+def run(
+    function: Callable[..., Any],
+    calls: Sequence[Mapping[str, Any]],
+    folder: Path,
+    *,
+    device: str = "cpu",
+    workers: int = -1,
+    label: str = "jobs",
+) -> list[Any]:
+    """`[function(**call) for call in calls]`, computing only what `folder` does not hold.
+
+    Several calls run in one single-threaded process a core. Give `workers=1` to a function that uses all
+    cores itself. A file is keyed by its name alone, so pass a function the contents, not the path.
+    """
+    bound = [inspect.signature(function).bind(**call).arguments for call in calls]
+    paths = [folder / f"{key(function, arguments, device)}.npz" for arguments in bound]
+    results = {}
+    for number, path in enumerate(paths):
+        with contextlib.suppress(WeightbookError):  # absent or damaged: compute it
+            results[number] = store.load(path)
+    todo = [joblib.delayed(_numbered)(n, function, call) for n, call in enumerate(calls) if n not in results]
+    with (
+        joblib.parallel_config("loky", n_jobs=workers if len(todo) > 1 else 1, inner_max_num_threads=1),
+        progress(label, len(calls), len(results), shown=len(todo) > 1) as bar,
+    ):
+        pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        for number, result in pool(todo):
+            store.save(paths[number], result)
+            results[number] = result
+            bar.update()
+    return [results[number] for number in range(len(calls))]

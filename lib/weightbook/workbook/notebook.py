@@ -1,0 +1,119 @@
+"""A notebook's run: `start` it after the parameters cell, and `finish` it with the table of claims."""
+
+import os
+import platform
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from IPython.display import HTML
+
+from weightbook.workbook import claims, data, devices, files, jobs, plots
+from weightbook.workbook.settings import Settings, assigned, refuse_unknown
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    settings: Settings
+    published: bool  # whether the subject is the published data
+    device: str  # "cpu"; "cuda"; or "auto" where a GPU is there for work large enough to gain
+    claims: dict[str, claims.Claim] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        """Where this notebook's results and downloads go."""
+        return Path(self.settings.OUT).expanduser() / self.name
+
+    @property
+    def cache(self) -> Path:
+        return self.folder.parent / "cache"
+
+    def pick(self, quick: T, full: T, paper: T | None = None) -> T:
+        """The value for this profile."""
+        return {"quick": quick, "full": full, "paper": full if paper is None else paper}[
+            self.settings.PROFILE
+        ]
+
+    def seeds(self, purpose: str, count: int) -> list[int]:
+        """Seeds drawn from SEED for one purpose. A longer list begins with the shorter one."""
+        sequence = np.random.SeedSequence([self.settings.SEED, zlib.crc32(purpose.encode())])
+        return sequence.generate_state(count).tolist()
+
+    def jobs(
+        self, function: Callable[..., T], calls: Sequence[Mapping[str, Any]], label: str, workers: int = -1
+    ) -> list[T]:
+        """`function(**call)` for each call, through the job cache. See `jobs.run`."""
+        workers = workers if self.device == "cpu" else 1
+        return jobs.run(function, calls, self.cache, device=self.device, workers=workers, label=label)
+
+    def job(self, function: Callable[..., T], **arguments: Any) -> T:
+        return self.jobs(function, [arguments], label="")[0]
+
+    def claim(self, id: str, statement: str, *, needs_published: bool = False, **fields: Any) -> None:
+        """Record a `Claim`. One about the published subject reads `not run` on any other."""
+        if needs_published and not self.published:
+            fields |= {"measured": None, "interval": None, "verdict": "not run"}
+        plain = {k: v.tolist() if isinstance(v, np.generic | np.ndarray) else v for k, v in fields.items()}
+        self.claims[id] = claims.Claim(id=id, statement=statement, **plain)
+
+    def finish(self) -> HTML:
+        """Write `results.json`, and return the table of claims."""
+        machine = {
+            "python": platform.python_version(),
+            "machine": platform.machine(),
+            "cores": os.cpu_count(),
+        }
+        results = claims.Results(
+            notebook=self.name,
+            profile=self.settings.PROFILE,
+            data="published" if self.published else "bundled",
+            parameters=self.settings.model_dump(mode="json"),
+            environment=machine | jobs.versions() | {"gpu": None if self.device == "cpu" else devices.gpu()},
+            claims=list(self.claims.values()),
+        )
+        files.write(self.folder / "results.json", results.model_dump_json(indent=1) + "\n")
+        if not results.claims:
+            return HTML("")
+        return plots.table((claim.row() for claim in results.claims), claims.tally(results.claims))
+
+
+def start(
+    name: str,
+    variables: Mapping[str, Any],
+    *,
+    takes: Mapping[str, str],
+    needs: Sequence[str] = (),
+    settings: type[Settings] = Settings,
+    uses_gpu: bool = True,
+) -> Run:
+    """Check the parameters among the notebook's `variables`, and say what this run will use.
+
+    `needs` names the published files of the notebook's subject; `takes` is its time in each profile.
+    """
+    for cell in variables.get("In", ()):
+        if cell.startswith("# Parameters\n"):  # papermill's, which only warns of a misspelt name
+            refuse_unknown(assigned(cell), settings.model_fields)
+    values = settings.read(variables)
+    at_hand = all(map(data.present, needs))
+    published = bool(needs) and (values.DATA == "published" or (values.DATA == "auto" and at_hand))
+    for file in needs if published else ():
+        data.path(file)
+    on_gpu = devices.choose(values.DEVICE, uses_gpu) == "cuda" and uses_gpu
+    run = Run(name, values, published, values.DEVICE if on_gpu else "cpu")
+    plots.use_style()
+
+    subject = "published" if published else "bundled" if needs else "generated here"
+    if not at_hand and values.DATA == "auto":
+        subject += f" (`weightbook fetch {data.set_of(needs[0])}` brings the published files)"
+    processor = f"{devices.gpu()}" if on_gpu else f"CPU, {os.cpu_count()} cores"
+    if run.device == "auto":
+        processor += " for large jobs, the CPU for small ones"
+    print(f"Data: {subject}. Device: {processor}.")
+    print(f"Profile {values.PROFILE}: about {takes.get(values.PROFILE, takes['full'])} on 2 cores.")
+    return run

@@ -1,0 +1,44 @@
+"""The parameters cell, validated and coerced in one place."""
+
+import ast
+import difflib
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from weightbook.workbook.errors import WeightbookError
+
+
+class Settings(BaseModel):
+    """What every notebook takes. A notebook with more parameters declares them in a subclass."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    PROFILE: Literal["quick", "full", "paper"] = "quick"
+    DATA: Literal["auto", "published", "bundled"] = "auto"
+    DEVICE: Literal["auto", "cpu", "cuda"] = "auto"
+    SEED: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    OUT: Annotated[str, Field(min_length=1)] = "outputs/runs"
+
+    @classmethod
+    def read(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**{name: values[name] for name in cls.model_fields if name in values})
+        except ValidationError as error:
+            faults = (f"{e['loc'][0]} cannot be {e['input']!r}. {e['msg']}." for e in error.errors())
+            raise WeightbookError(" ".join(faults)) from None
+
+
+def assigned(cell: str) -> list[str]:
+    """The names that a parameters cell sets."""
+    targets = (t for node in ast.parse(cell).body if isinstance(node, ast.Assign) for t in node.targets)
+    return [target.id for target in targets if isinstance(target, ast.Name)]
+
+
+def refuse_unknown(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            near = difflib.get_close_matches(name.upper(), known, n=1)
+            hint = f"Did you mean {near[0]}?" if near else f"There are {', '.join(known)}."
+            raise WeightbookError(f"There is no parameter {name}. {hint}")
