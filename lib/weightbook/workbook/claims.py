@@ -62,6 +62,11 @@ def verdict(holds: bool, fails: bool | None = None) -> Verdict:
     return "differs" if fails is None or fails else "inconclusive"
 
 
+def finding(holds: bool) -> Verdict:
+    """The outcome of a rule about something that the report did not test."""
+    return "new" if holds else "differs"
+
+
 def tally(claims: Iterable[Claim]) -> str:
     """Verdict counts, each with its basis: '3 reproduced (reconstructed), 1 new (original)'."""
     counts = Counter((claim.verdict, claim.basis) for claim in claims)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import inspect
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import version
@@ -14,25 +13,11 @@ from typing import Any
 
 import joblib
 import numpy as np
-from tqdm import tqdm
 
 from weightbook.workbook import store
 from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.files import PACKAGE
-
-
-def progress(label: str, total: int, done: int = 0, shown: bool = True) -> tqdm:
-    """A text bar, shown only once the work has taken a few seconds."""
-    return tqdm(
-        desc=label,
-        total=total,
-        initial=done,
-        file=sys.stdout,
-        delay=3,
-        mininterval=1,
-        ncols=88,
-        disable=not shown,
-    )
+from weightbook.workbook.progress import progress
 
 
 @cache

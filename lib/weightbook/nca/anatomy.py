@@ -1,0 +1,83 @@
+"""What an organism can spare: its least used hidden units, and channels that others predict."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weightbook.nca.growth import grow
+from weightbook.nca.measures import ADULT
+from weightbook.nca.timer import Coordinate
+from weightbook.nca.weights import ALPHA, BLUE, CHANNELS, GREEN, LIVING, RED, Weights, seed_state
+from weightbook.workbook.errors import WeightbookError
+
+# The digest of the published growing lizard's arrays.
+MODEL_A = "800c13a0eb64bf658926b71ccddac0df744daefb7b4b254146a22c6b26de62dd"
+
+
+def observe(w: Weights, at: Sequence[int], seeds: Sequence[int] = (0, 1), size: int = 72) -> np.ndarray:
+    """What the living cells perceive at these steps: (cells, 48), beginning with their 16 channels."""
+    import torch
+
+    from weightbook.nca import definition
+
+    states = torch.from_numpy(grow(w, at, seeds, size, device="cpu")).flatten(0, 1)
+    senses = definition.perceive(states)[definition.alive(states)].numpy().astype(float)
+    if not len(senses) or not np.isfinite(senses).all():
+        raise WeightbookError(f"This organism dies or blows up by step {max(at)}. Is its layout right?")
+    return senses
+
+
+def activations(w: Weights, senses: np.ndarray) -> np.ndarray:
+    return np.maximum(senses @ w.w1 + w.b1, 0)
+
+
+def regress(states: np.ndarray, channel: int, on: Sequence[int]) -> Coordinate:
+    """The best guess at `channel` from the channels `on` that is exact for the seed: q must start at 0."""
+    x, seed = states[:, on], seed_state(1)[0, 0]
+    gram = x.T @ x / len(x) + 1e-6 * np.eye(len(on))
+    system = np.block([[gram, seed[on, None]], [seed[None, on], 0]])
+    factors = np.linalg.lstsq(system, [*(states[:, channel] @ x / len(x)), seed[channel]])[0][:-1]
+    return Coordinate(channel, dict(zip(on, factors.tolist(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """The choices in edits 1–36 that belong to one organism."""
+
+    units: dict[int, int]  # each unit that the report borrows from Model A → the one borrowed here
+    blue_from_red: Coordinate
+    blue_from_red_and_green: Coordinate
+    weakest_output: np.ndarray  # W2's last right singular vector, signed to be positive in the adult
+    quietest_hidden: np.ndarray  # the hidden direction, square to the seed, with the least adult energy
+
+
+def anatomy(w: Weights) -> Anatomy:
+    """Measured from two seeds' growth; but Model A keeps the units and relations in the report."""
+    young, adult = observe(w, range(8, ADULT + 1, 8)), observe(w, [ADULT])[:, :CHANNELS]
+    adult = adult[adult[:, ALPHA] > LIVING]
+    use = np.sqrt(np.square(activations(w, young)).mean(axis=0)) * np.linalg.norm(w.w2, axis=1)
+    weakest = np.linalg.svd(w.w2.astype(float))[2][-1]
+    allowed = np.linalg.svd(np.vstack([np.eye(CHANNELS)[:4], seed_state(1)[0]]))[2][5:]
+    measured = Anatomy(
+        units=dict(
+            zip([16, 6, 100, 7, 111, 78, 115], np.argsort(use).tolist(), strict=False)
+        ),  # edit 32's first
+        blue_from_red=regress(adult, BLUE, [RED]),
+        blue_from_red_and_green=regress(adult, BLUE, [RED, GREEN]),
+        weakest_output=weakest * np.sign((adult @ weakest).mean()),
+        quietest_hidden=np.linalg.svd(adult @ allowed.T)[2][-1] @ allowed,
+    )
+    if hashlib.sha256(b"".join(array.tobytes() for array in w)).hexdigest() != MODEL_A:
+        return measured
+    return replace(
+        measured,
+        units={unit: unit for unit in measured.units},
+        blue_from_red=Coordinate(BLUE, {RED: 0.6}),
+        blue_from_red_and_green=Coordinate(BLUE, {RED: 1, GREEN: -0.2}),
+        quietest_hidden=np.array([
+            0, 0, 0, 0, 0.23905991, -0.37546003, -0.2844506, 0.32089102, 0.26210135, 0.166389,
+            0.40171653, -0.573277, 0.08780065, -0.03117235, -0.0997619, -0.11383665,
+        ]),
+    )  # fmt: skip

@@ -1,0 +1,125 @@
+"""Backpropagation through `kernel.advance`, over the cells that fired. Autograd on the definition agrees."""
+
+from queue import SimpleQueue
+
+import numpy as np
+from numba import njit
+
+from weightbook.nca import firing, kernel
+from weightbook.nca.growth import THREADS, on_all_cores
+from weightbook.nca.kernel import B1, BLOCK, Tape, dilate, first_layer, margin_of, members
+from weightbook.nca.simd import aligned, load, product, splat, store
+from weightbook.nca.weights import CHANNELS, SENSES, UNITS, Weights
+
+SPAN = 4 * BLOCK  # firings summed into the weights' gradients at a time
+_to_units = product(SPAN, UNITS, (CHANNELS, 1), "mask")
+_to_senses = product(SPAN, SENSES, (UNITS, 1), "plain")
+_to_w1 = product(SENSES, UNITS, (1, SENSES), "add")
+_to_w2 = product(CHANNELS, UNITS, (1, CHANNELS), "add")  # transposed
+
+
+class Gradient:
+    """The loss of a batch of rollouts, and its gradient, on a CPU. It keeps its tapes between calls."""
+
+    def __init__(self, shape: tuple[int, ...], most_steps: int) -> None:
+        _, rows, columns, _ = shape
+        self.tags, self.most_steps = np.pad(firing.cell_tags((rows, columns)), 1).ravel(), most_steps
+        firings = rows * columns * most_steps + SPAN  # the worst case; only pages that get used take memory
+        words = len(self.tags) // 64 + 1 + 2 * margin_of.py_func(columns + 2)
+        self.tapes: SimpleQueue[Tape] = SimpleQueue()
+        for _ in range(min(THREADS, shape[0])):
+            senses, cells = np.zeros(firings * SENSES, np.float32), np.empty(firings, np.int64)
+            self.tapes.put(
+                Tape(
+                    senses,
+                    cells,
+                    np.zeros(most_steps + 1, np.int64),
+                    np.empty((most_steps, words), np.uint64),
+                )
+            )
+
+    def __call__(
+        self, weights: Weights, starts: np.ndarray, keys: np.ndarray, targets: np.ndarray
+    ) -> tuple[float, np.ndarray, list[np.ndarray]]:
+        """Run `starts` for `keys` (batch, step). Returns the mean squared error of RGBA against `targets`,
+        the final states, and the error's gradient for w1, b1, w2 and b2."""
+        if keys.shape[1] > self.most_steps:
+            raise ValueError(f"The tapes hold {self.most_steps} steps.")
+        packed, finals = kernel.pack(weights), np.empty_like(starts)
+        transposed = np.concatenate([weights.w1.T.ravel(), weights.w2.T.ravel()], out=aligned(64 * UNITS))
+        targets = np.broadcast_to(targets, (*starts.shape[:3], 4))
+
+        def sample(i: int) -> tuple[np.ndarray, ...]:
+            grid, tape = kernel.bordered(starts[i]), self.tapes.get()
+            kernel.advance(grid, packed, keys[i], self.tags, firing.threshold(0.5), tape)
+            finals[i] = grid[1:-1, 1:-1]
+            with np.errstate(over="ignore", invalid="ignore"):  # the caller sees a blow-up in the loss
+                error = finals[i, ..., :4] - targets[i]
+                loss = np.square(error).sum() / targets.size
+            grid[:] = 0
+            grid[1:-1, 1:-1, :4] = error * (2 / targets.size)
+            gradients = _backward(grid, packed, transposed, tape, keys.shape[1])
+            self.tapes.put(tape)
+            return loss, *gradients
+
+        loss, w1, b1, w2, b2 = (
+            np.sum(part, axis=0) for part in zip(*on_all_cores(sample, range(len(starts))), strict=True)
+        )
+        return float(loss), finals, [w1.reshape(SENSES, UNITS), b1, w2.reshape(CHANNELS, UNITS).T, b2]
+
+
+@njit(inline="always")
+def _add(array: np.ndarray, at: int, value: np.ndarray) -> None:
+    store(array, at, load(array, at) + value)
+
+
+@njit(inline="always")
+def _spread(pull: np.ndarray, at: int, row: int, senses: np.ndarray, start: int) -> None:
+    """The transpose of perception: hand the gradient of a cell's senses back to its 3×3."""
+    dx, dy = load(senses, start + 16) * splat(0.125), load(senses, start + 32) * splat(0.125)
+    for down in (-1, 0, 1):
+        for across in (-1, 0, 1):
+            share = dx * splat(across * (2 - abs(down))) + dy * splat(down * (2 - abs(across)))
+            _add(pull, at + down * row + across * 16, share if down or across else load(senses, start))
+
+
+@njit(cache=True, nogil=True)
+def _backward(
+    grid: np.ndarray, weights: np.ndarray, transposed: np.ndarray, tape: Tape, steps: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    rows, stride, _ = grid.shape
+    pull, margin, size = grid.reshape(-1), margin_of(stride), rows * stride
+    bias, w1_t, w2_t = weights[B1:], transposed, transposed[UNITS * SENSES :]
+    w1, b1, w2, b2 = aligned(SENSES * UNITS), aligned(UNITS), aligned(CHANNELS * UNITS), aligned(CHANNELS)
+    for total in (w1, b1, w2, b2):
+        total[:] = 0
+    units, d_units, d_senses = aligned(SPAN * UNITS), aligned(SPAN * UNITS), aligned(SPAN * SENSES)
+    d_update, listed = aligned((size + SPAN) * 16), np.empty(size, np.int64)
+    reached, wide = np.zeros(tape.kept.shape[1], np.uint64), np.zeros(tape.kept.shape[1], np.uint64)
+    for cell in range(size):
+        reached[margin + cell // 64] |= np.uint64(1) << np.uint64(cell % 64)
+
+    for t in range(steps - 1, -1, -1):
+        for i in range(len(reached)):  # a cell that the step erased passes nothing back
+            reached[i] &= ~tape.kept[t, i]
+        for i in range(members(reached, margin, listed)):
+            store(pull, listed[i] * 16, splat(0))
+        dilate(tape.kept[t], stride, wide, reached)
+
+        cells = tape.cells[tape.ends[t] : tape.ends[t + 1]]
+        for i in range(len(cells)):
+            store(d_update, i * 16, load(pull, cells[i] * 16))
+            _add(b2, 0, load(d_update, i * 16))
+        for first in range(0, len(cells), SPAN):
+            count, at = min(SPAN, len(cells) - first), (tape.ends[t] + first) * SENSES
+            for block in range(0, count, BLOCK):  # cheaper to compute again than to keep
+                first_layer(units, block * UNITS, tape.senses, at + block * SENSES, weights, SENSES, bias)
+            _to_units(d_units, 0, d_update, first * 16, w2_t, CHANNELS, units)
+            _to_senses(d_senses, 0, d_units, 0, w1_t, UNITS, units)
+            _to_w1(w1, 0, tape.senses, at, d_units, count, units)
+            _to_w2(w2, 0, d_update, first * 16, units, count, units)
+            for i in range(count):
+                for unit in range(0, UNITS, 16):
+                    _add(b1, unit, load(d_units, i * UNITS + unit))
+                _spread(pull, cells[first + i] * 16, stride * 16, d_senses, i * SENSES)
+    return w1, b1, w2, b2

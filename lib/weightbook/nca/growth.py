@@ -1,0 +1,152 @@
+"""Grow organisms, on whichever back end suits the work."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba.core import config
+
+from weightbook.nca import firing, kernel
+from weightbook.nca.weights import ALPHA, CHANNELS, LIVING, Weights, seed_state
+from weightbook.workbook import devices
+from weightbook.workbook.errors import WeightbookError, whole_number
+
+MOST_SIDE, MOST_STEPS, MOST_BYTES = 1024, 10_000_000, 4 * 2**30
+GPU_GAINS_FROM = 1_000_000  # grid steps: two cores finish fewer before a GPU has compiled and caught up
+GPU_BEATS = 4  # cores: the GPU computes every cell, and the kernel a tenth of them
+THREADS: int = vars(config)["NUMBA_NUM_THREADS"]
+T = TypeVar("T")
+
+
+def on_all_cores(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """`map`, in threads: the kernels release the interpreter's lock. NUMBA_NUM_THREADS sets how many."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(function, items))
+
+
+def grow(
+    weights: Weights | Sequence[Weights],
+    at: int | Iterable[int] = (96,),
+    seeds: int | Iterable[int] = (0,),
+    size: int | tuple[int, int] = 72,
+    fire_rate: float = 0.5,
+    *,
+    start: np.ndarray | None = None,
+    start_step: int = 0,
+    tags: np.ndarray | None = None,
+    channels: int = CHANNELS,
+    device: str = "auto",
+) -> np.ndarray:
+    """The states (seed, time, row, column, channel) at the steps `at`; for a list of models, one for each.
+
+    `start`, one state or one for each seed, replaces the seed cell and `size`; it is taken to be the state
+    at `start_step`. `tags` replaces `cell_tags(size)`. `channels=4` keeps only RGBA.
+    """
+    models = models_of(weights)
+    start_step = whole_number("start_step", start_step, 0, MOST_STEPS)
+    steps = numbers("step", at, start_step, MOST_STEPS)
+    seeds = numbers("seed", seeds, 0, 2**32 - 1)
+    channels = whole_number("channels", channels, 1, CHANNELS)
+    if not 0 <= fire_rate <= 1:
+        raise WeightbookError(f"fire_rate must be from 0 to 1, not {fire_rate}.")
+    sides = numbers("side of the grid", size if start is None else np.shape(start)[-3:-1], 1, MOST_SIDE)
+    if len(sides) > 2:
+        raise WeightbookError(f"size must be one side, or (rows, columns), not {size}.")
+    grid = (sides[0], sides[-1])
+    start = seed_state(grid) if start is None else np.asarray(start, np.float32)
+    if start.shape not in ((*grid, CHANNELS), (len(seeds), *grid, CHANNELS)):
+        raise WeightbookError(f"start must be (rows, columns, 16), or that for each seed, not {start.shape}.")
+    tags = firing.cell_tags(grid) if tags is None else np.ascontiguousarray(tags, np.int64)
+    if tags.shape != grid:
+        raise WeightbookError(f"tags has shape {tags.shape}, and the grid {grid}.")
+    shape = (len(models), len(seeds), len(steps), *grid, channels)
+    if (needed := 4 * np.prod(shape, dtype=float)) > MOST_BYTES:
+        raise WeightbookError(
+            f"These states would take {needed / 2**30:.1f} GiB, and the limit is {MOST_BYTES >> 30}. "
+            "Ask for fewer seeds or times at once, or for channels=4."
+        )
+
+    out = np.empty(shape, np.float32)
+    job = (
+        models,
+        np.broadcast_to(start, (len(seeds), *grid, CHANNELS)),
+        seeds,
+        tags,
+        firing.threshold(fire_rate),
+    )
+    legs = _legs(start_step, steps)
+    if back_end(device, len(models) * len(seeds) * (max(steps) - start_step)) == "cuda":
+        from weightbook.nca import dense
+
+        dense.rollouts(*job, legs, out, "cuda")
+    else:
+        _rollouts(*job, legs, out)
+    return out[0] if isinstance(weights, Weights) else out
+
+
+def back_end(device: str, grid_steps: int) -> str:
+    return devices.choose(device, gains=grid_steps >= GPU_GAINS_FROM and THREADS <= GPU_BEATS)
+
+
+def models_of(weights: Weights | Sequence[Weights]) -> list[Weights]:
+    models = list(weights) if isinstance(weights, list | tuple) else [weights]
+    if not models or not all(isinstance(model, Weights) for model in models):
+        raise WeightbookError("Expected Weights, or a list of them. `nca.load` reads a name or a file.")
+    return cast(list[Weights], models)
+
+
+def numbers(name: str, values: Any, least: int, most: int) -> list[int]:
+    """One whole number or several, as a list."""
+    listed = [
+        whole_number(f"A {name}", v, least, most) for v in (values if np.iterable(values) else [values])
+    ]
+    if not listed:
+        raise WeightbookError(f"At least one {name} is needed.")
+    return listed
+
+
+def _legs(now: int, steps: list[int]) -> list[tuple[int, int, int | None]]:
+    """(begin, end, the time to record, if any), in order and short enough to keep their keys small."""
+    legs: list[tuple[int, int, int | None]] = []
+    for time in np.argsort(steps).tolist():
+        while steps[time] - now > 4096:
+            legs.append((now, now := now + 4096, None))
+        legs.append((now, now := steps[time], time))
+    return legs
+
+
+def _rollouts(
+    models: list[Weights],
+    starts: np.ndarray,
+    seeds: list[int],
+    tags: np.ndarray,
+    threshold: int,
+    legs: list[tuple[int, int, int | None]],
+    out: np.ndarray,
+) -> None:
+    flat_tags = np.pad(tags, 1).ravel()
+
+    def rollout(place: tuple[int, int]) -> None:
+        model, seed = place
+        grid, packed = kernel.bordered(starts[seed]), kernel.pack(models[model])
+        for begin, end, time in legs:
+            keys = firing.step_keys([seeds[seed]], begin, end)[0]
+            kernel.advance(grid, packed, keys, flat_tags, threshold, kernel.NO_TAPE)
+            if time is not None:
+                out[model, seed, time] = grid[1:-1, 1:-1, : out.shape[-1]]
+
+    on_all_cores(rollout, product(range(len(models)), range(len(seeds))))
+
+
+def picture(state: np.ndarray) -> np.ndarray:
+    """(…, rows, columns, 3): a state's premultiplied colour over white."""
+    rgba = np.nan_to_num(state[..., :4])
+    return np.clip(1 - np.clip(rgba[..., ALPHA:], 0, 1) + rgba[..., :ALPHA], 0, 1)
+
+
+def fate(state: np.ndarray) -> np.ndarray:
+    """For each grid: 'alive', 'extinct' or 'non-finite'."""
+    living = np.where((state[..., ALPHA] > LIVING).any(axis=(-2, -1)), "alive", "extinct")
+    return np.where(np.isfinite(state).all(axis=(-3, -2, -1)), living, "non-finite")

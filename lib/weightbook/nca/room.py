@@ -1,0 +1,99 @@
+"""Make room for a timer: free one coordinate and a few units, and let the rest take over their work."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weightbook.nca.adam import Adam, taper
+from weightbook.nca.anatomy import activations, regress
+from weightbook.nca.firing import step_keys
+from weightbook.nca.gradient import Gradient
+from weightbook.nca.growth import grow
+from weightbook.nca.measures import ADULT
+from weightbook.nca.timer import Coordinate, confine, silence
+from weightbook.nca.weights import ALPHA, CHANNELS, UNITS, Weights, seed_state
+
+FIRST_HIDDEN = ALPHA + 1
+LEAST_HOLD = 0.003  # of q on a hidden channel, which is where the timer will be stored
+REFIT_BATCH, REFIT_RATE = 4, 4e-4
+
+
+@dataclass(frozen=True)
+class Room:
+    """A network that ignores one coordinate and needs none of the donors."""
+
+    weights: Weights
+    coordinate: Coordinate
+    donors: tuple[int, ...]
+    inverse: np.ndarray  # of the Gram matrix of the remaining units and a constant, over recorded cells
+
+    def cheapest(self, count: int) -> list[int]:
+        """The units whose loss, after a least-squares repair, changes the recorded updates least."""
+        kept = np.setdiff1d(np.arange(UNITS), self.donors)
+        cost = np.square(self.weights.w2[kept]).sum(axis=1) / self.inverse.diagonal()[kept]
+        return kept[np.argsort(cost, kind="stable")[:count]].tolist()
+
+    def without(self, unit: int) -> "Room":
+        """Give up a unit, sharing its output among the others (Hassibi and Stork's brain surgeon)."""
+        w, share = self.weights, self.inverse[:, unit] / self.inverse[unit, unit]
+        layer = np.vstack([w.w2, w.b2]) - np.outer(share, w.w2[unit])
+        repaired = silence(Weights(w.w1, w.b1, layer[:-1], layer[-1]), [unit])
+        return Room(
+            repaired,
+            self.coordinate,
+            (*self.donors, unit),
+            self.inverse - np.outer(share, self.inverse[unit]),
+        )
+
+    @property
+    def hidden_coordinate(self) -> Coordinate:
+        """The same q, rescaled to run along a hidden channel, where it may go far without being seen."""
+        q = self.coordinate.vector
+        channel = _firmest_hidden(q)
+        return Coordinate(channel, {j: float(-q[j] / q[channel]) for j in range(CHANNELS) if j != channel})
+
+
+def _firmest_hidden(q: np.ndarray) -> int:
+    return FIRST_HIDDEN + int(np.abs(q[FIRST_HIDDEN:]).argmax())
+
+
+def free_channel(w: Weights, senses: np.ndarray) -> Callable[[int], Room]:
+    """A function that ties a channel to its regression on the others, and refits W2 to the old updates."""
+    updates = activations(w, senses) @ w.w2 + w.b2
+
+    def free(channel: int) -> Room:
+        coordinate = regress(senses[:, :CHANNELS], channel, [j for j in range(CHANNELS) if j != channel])
+        if abs(coordinate.vector[hidden := _firmest_hidden(coordinate.vector)]) < LEAST_HOLD:
+            coordinate.relation[hidden] += 2 * LEAST_HOLD
+            coordinate.relation[ALPHA] -= 2 * LEAST_HOLD  # both are 1 in the seed, so q still starts at 0
+        tied = Weights(*confine(w, coordinate.projection, np.float64))
+        units = np.column_stack([activations(tied, senses), np.ones(len(senses))])
+        inverse = np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(UNITS + 1))
+        layer = np.vstack([tied.w2, tied.b2])
+        layer = layer + inverse @ (units.T @ (updates @ coordinate.projection - units @ layer)) / len(units)
+        return Room(Weights(tied.w1, tied.b1, layer[:-1], layer[-1]), coordinate, (), inverse)
+
+    return free
+
+
+def refit(room: Room, original: Weights, iterations: int, size: int, rng: np.random.Generator) -> Room:
+    """Train what is left of the network to grow as the original does. q and the donors stay out of it."""
+    projection, donors = room.coordinate.projection, list(room.donors)
+
+    def constrained(w: Weights, p: np.ndarray) -> Weights:
+        return silence(Weights(*confine(w, p)), donors)
+
+    starts = np.repeat(seed_state(size)[None], REFIT_BATCH, axis=0)
+    differentiate, adam = Gradient(starts.shape, ADULT + 16), Adam.start(room.weights)
+    for iteration in range(iterations):
+        seeds = rng.integers(2**32, size=REFIT_BATCH).tolist()
+        adults = grow(original, ADULT, seeds, size, channels=4, device="cpu")[:, 0]
+        keys = step_keys(
+            seeds, 0, int(rng.integers(ADULT - 16, ADULT + 17))
+        )  # cells stop at about these steps
+        _, _, gradients = differentiate(constrained(adam.weights, projection), starts, keys, adults)
+        if all(np.isfinite(g).all() for g in gradients):
+            rate = REFIT_RATE * min((iteration + 1) / 20, taper(iteration / iterations))
+            adam = adam.step(list(constrained(Weights(*gradients), projection.T)), rate)
+    return replace(room, weights=constrained(adam.weights, projection))

@@ -1,0 +1,178 @@
+"""Train an automaton to grow a picture, in the three regimes of Mordvintsev et al. (2020)."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from weightbook.nca import firing, gradient
+from weightbook.nca.adam import Adam, taper
+from weightbook.nca.growth import back_end, fate, grow
+from weightbook.nca.measures import ADULT, compare
+from weightbook.nca.targets import on_grid
+from weightbook.nca.weights import CHANNELS, SENSES, UNITS, Weights, seed_state
+from weightbook.workbook import store
+from weightbook.workbook.errors import WeightbookError, whole_number
+from weightbook.workbook.progress import progress
+
+REGIMES = ("growing", "persistent", "regenerating")
+BATCH, POOL, DAMAGED, RATE = 8, 256, 3, 2e-3
+FEWEST_STEPS, MOST_STEPS = 64, 96
+CHECKPOINT_SECONDS = 15
+
+
+class TrainingFailed(WeightbookError):
+    """The organism died out or blew up. `losses` holds the run up to then."""
+
+    def __init__(self, what: str = "", losses: Any = ()) -> None:
+        super().__init__(what)
+        self.losses = np.array(losses)
+
+
+@dataclass(frozen=True, repr=False)
+class Trained:
+    weights: Weights
+    losses: np.ndarray  # the mean squared error of each iteration
+    iou: float  # against the target at step 96: medians of 8 seeds
+    rmse: float
+    seconds: float
+
+    def __repr__(self) -> str:
+        effort = f"{len(self.losses):,} iterations in {self.seconds:.0f} s"
+        return f"{effort}: IoU {self.iou:.3f} and RMSE {self.rmse:.3f} against the target"
+
+
+def train(
+    target: np.ndarray,
+    iterations: int = 4000,
+    regime: str = "growing",
+    seed: int = 0,
+    *,
+    checkpoint: str | Path | None = None,
+    device: str = "auto",
+) -> Trained:
+    """Learn to grow `target` (rows, columns, 4) from one cell.
+
+    "growing" always starts from that cell; "persistent" also continues earlier results, kept in a pool;
+    "regenerating" cuts holes in some of those. The same call with the same `checkpoint` file resumes exactly.
+    """
+    goal = on_grid(target)
+    iterations, seed = (
+        whole_number("iterations", iterations, 1, 10**6),
+        whole_number("seed", seed, 0, 2**32 - 1),
+    )
+    if regime not in REGIMES:
+        raise WeightbookError(f"regime must be one of {', '.join(REGIMES)}, not {regime!r}.")
+    device = back_end(device, 3 * iterations * BATCH * MOST_STEPS)  # backwards costs twice forwards
+    first = seed_state(goal.shape[:2])
+    pool = np.repeat(first[None], BATCH if regime == "growing" else POOL, axis=0)
+    recipe = {
+        "target": hashlib.sha256(goal.tobytes()).hexdigest(),
+        "iterations": iterations,
+        "regime": regime,
+        "seed": seed,
+    }
+    adam, seconds = Adam.start(_untrained(np.random.default_rng([seed, 0]))), 0.0
+    losses: list[float] = []
+    if checkpoint and Path(checkpoint).expanduser().exists():
+        adam, losses, seconds = _resume(checkpoint, recipe, pool)
+
+    differentiate = _differentiator((BATCH, *first.shape), device, iterations - len(losses))
+    began, saved = time.monotonic() - seconds, time.monotonic()
+    with progress("training", iterations, len(losses)) as bar:
+        for iteration in range(len(losses), iterations):
+            rng = np.random.default_rng(
+                [seed, 1, iteration]
+            )  # nothing to save, and nothing that a resume changes
+            chosen, starts = _draw(pool, first, goal, regime, rng)
+            keys = firing.step_keys(
+                rng.integers(2**32, size=BATCH).tolist(), 0, int(rng.integers(FEWEST_STEPS, MOST_STEPS + 1))
+            )
+            loss, finals, gradients = differentiate(adam.weights, starts, keys, goal)
+            losses.append(loss)
+            if not (np.isfinite(loss) and all(np.isfinite(g).all() for g in gradients)):
+                raise _failure("The loss stopped being finite", losses)
+            if not finals.any():
+                raise _failure("Every organism of the batch died out", losses)
+            adam = adam.step(gradients, RATE * taper(iteration / iterations))
+            if regime != "growing":
+                pool[chosen] = finals
+            bar.set_postfix_str(f"loss {loss:.2e}", refresh=False)
+            bar.update()
+            if checkpoint and (time.monotonic() - saved >= CHECKPOINT_SECONDS or len(losses) == iterations):
+                _save(checkpoint, recipe, pool, adam, losses, (saved := time.monotonic()) - began)
+
+    adults = grow(adam.weights, ADULT, range(8), goal.shape[:2], device="cpu")[:, 0]
+    if (fate(adults) == "alive").mean() <= 0.5:
+        raise _failure(f"The trained organism does not live to step {ADULT}", losses)
+    iou, rmse, _ = (float(np.median(values)) for values in compare(adults, goal))
+    return Trained(adam.weights, np.array(losses), iou, rmse, time.monotonic() - began)
+
+
+def _untrained(rng: np.random.Generator) -> Weights:
+    """The last layer is zero, so that training starts from a cell that does nothing."""
+    w1 = rng.uniform(-1, 1, (SENSES, UNITS)) * np.sqrt(6 / (SENSES + UNITS))
+    return Weights(w1, np.zeros(UNITS), np.zeros((UNITS, CHANNELS)), np.zeros(CHANNELS))
+
+
+def _differentiator(shape: tuple[int, ...], device: str, calls: int) -> Any:
+    if device == "cpu":
+        return gradient.Gradient(shape, MOST_STEPS)
+    from weightbook.nca import dense
+
+    return dense.Gradient(shape, MOST_STEPS, device, calls)
+
+
+def _draw(
+    pool: np.ndarray, first: np.ndarray, goal: np.ndarray, regime: str, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A batch's places in the pool, and its states: the worst starts again, and the best may be damaged."""
+    if regime == "growing":
+        return np.arange(BATCH), pool
+    chosen = rng.choice(len(pool), BATCH, replace=False)
+    chosen = chosen[np.argsort(-np.square(pool[chosen, ..., :4] - goal).sum(axis=(1, 2, 3)), kind="stable")]
+    starts = pool[chosen]
+    starts[0] = first
+    if regime == "regenerating":
+        y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in first.shape[:2]), indexing="ij")
+        for state in starts[-DAMAGED:]:
+            (cy, cx), radius = rng.uniform(-0.5, 0.5, 2), rng.uniform(0.1, 0.4)
+            state[np.hypot(y - cy, x - cx) < radius] = 0
+    return chosen, starts
+
+
+def _failure(what: str, losses: list[float]) -> TrainingFailed:
+    advice = "Try another seed, more iterations, or a picture that is solid near its centre."
+    return TrainingFailed(f"{what} at iteration {len(losses):,}, so there is no model. {advice}", losses)
+
+
+def _save(
+    path: str | Path, recipe: dict, pool: np.ndarray, adam: Adam, losses: list[float], seconds: float
+) -> None:
+    occupied = pool.any(axis=-1)
+    optimiser = [list(adam.weights), adam.means, adam.squares]
+    state = {
+        "optimiser": optimiser,
+        "losses": np.array(losses),
+        "occupied": occupied,
+        "cells": pool[occupied],
+    }
+    store.save(path, {"format": 1, "recipe": recipe, "seconds": seconds, **state})
+
+
+def _resume(path: str | Path, recipe: dict, pool: np.ndarray) -> tuple[Adam, list[float], float]:
+    """Fill `pool` from a checkpoint, and return the rest of it."""
+    saved = store.load(path)
+    if not isinstance(saved, dict) or saved.get("format") != 1 or "recipe" not in saved:
+        raise WeightbookError(f"{path} is not a training checkpoint that this version reads.")
+    if other := [name for name in recipe if saved["recipe"][name] != recipe[name]]:
+        raise WeightbookError(
+            f"{path} is of a run that differs in {' and '.join(other)}. Name another checkpoint."
+        )
+    pool[:] = 0
+    pool[saved["occupied"]] = saved["cells"]
+    (arrays, means, squares), losses = saved["optimiser"], saved["losses"].tolist()
+    return Adam(Weights(*arrays), means, squares, len(losses)), losses, saved["seconds"]

@@ -1,0 +1,140 @@
+"""Widgets that step through growth, the ledger of edits, and a timer's settings."""
+
+import html
+import io
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets as ui
+import matplotlib as mpl
+import numpy as np
+import traitlets
+
+from weightbook.nca.figures import life_steps, to_image, weight_change
+from weightbook.nca.growth import grow, picture
+from weightbook.nca.measures import Evaluation
+from weightbook.nca.recipes import Edit
+from weightbook.nca.timer import Timer, width_for
+from weightbook.nca.weights import CHANNELS, Weights
+from weightbook.workbook.transfer import data_url
+
+CHANNEL_NAMES = ["red", "green", "blue", "alpha", *(f"hidden {k}" for k in range(4, CHANNELS))]
+
+
+def _png(colours: np.ndarray) -> str:
+    to_image(colours).save(buffer := io.BytesIO(), "PNG", compress_level=1)
+    return data_url(buffer.getvalue(), "image/png")
+
+
+class Player(anywidget.AnyWidget):
+    _esm = Path(__file__).with_name("player.js").read_text()
+    film: Any = traitlets.Dict().tag(sync=True)
+
+    def show(self, panels: Mapping[str, np.ndarray], steps: Sequence[int]) -> None:
+        """Each panel is colours (time, rows, columns, 3)."""
+        sheet = np.concatenate(np.concatenate(list(panels.values()), axis=2))
+        self.film = {"sheet": _png(sheet), "labels": list(panels), "steps": list(steps)}
+
+
+def _film(w: Weights, steps: list[int], seed: int) -> np.ndarray:
+    return picture(grow(w, steps, seed, channels=4, device="cpu")[0])
+
+
+def _assemble(controls: list[ui.Widget], update: Callable[..., None], *views: ui.Widget) -> ui.VBox:
+    """One output, in which `update` follows the controls' values."""
+
+    def refresh(_: object = None) -> None:
+        update(*(control.value for control in controls))
+
+    for control in controls:
+        control.observe(refresh, "value")
+    refresh()
+    return ui.VBox([ui.VBox(controls), *views])
+
+
+def growth(
+    models: Mapping[str, Weights], seed: int = 0, timer: Timer | None = None, last: int = 2048, size: int = 72
+) -> ui.VBox:
+    """Play and scrub the models side by side, as pictures, as any one channel, or as a timer's q."""
+    steps, player, legend = life_steps(last), Player(), ui.Label()
+    states = np.nan_to_num(grow(list(models.values()), steps, seed, size, device="cpu")[:, 0])
+
+    def update(view: str) -> None:
+        if view == "picture":
+            colours, legend.value = picture(states), ""
+        elif timer and view == "timer":
+            depth = np.log10(np.abs(timer.coordinate.read(states)) / timer.threshold + 1e-9)
+            colours = mpl.colormaps["viridis"]((depth + 2) / 5)[..., :3]
+            colours[~states.any(axis=-1)] = 1
+            legend.value = (
+                "|q| on a log scale: purple is newborn, blue is at the threshold, yellow is far past it."
+            )
+        else:
+            values = states[..., CHANNEL_NAMES.index(view)]
+            reach = max(float(np.median(np.abs(values).max(axis=(-2, -1)))), 1e-3)
+            colours = mpl.colormaps["bwr"](0.5 + 0.5 * values / reach)[..., :3]
+            legend.value = f"From −{reach:.2g} (blue) to {reach:.2g} (red)."
+        player.show(dict(zip(models, colours, strict=True)), steps)
+
+    views = ["picture", *(["timer"] if timer else []), *CHANNEL_NAMES]
+    return _assemble([ui.Dropdown(options=views, description="view")], update, player, legend)
+
+
+def ledger_browser(
+    original: Weights, edits: Mapping[int, Edit], results: Mapping[int, Evaluation], seed: int = 0
+) -> ui.VBox:
+    """Step through the edits: what each hoped for, what it changed, and what grows."""
+    steps, player, story, change = life_steps(1024), Player(), ui.HTML(), ui.HTML()
+    unedited = _film(original, steps, seed)
+
+    def update(number: int) -> None:
+        record, weights = edits[number].record, edits[number].weights
+        lines = {
+            f"Edit {number}": record.title,
+            "Hypothesis": record.hypothesis,
+            "Reported": f"{record.outcome} ({record.passes} of 2 seeds pass)",
+            "Measured": str(results[number]),
+        }
+        story.value = "".join(
+            f"<div><b>{name}:</b> {html.escape(text)}</div>" for name, text in lines.items()
+        )
+        parent, called = (
+            (edits[record.parent].weights, f"edit {record.parent}")
+            if record.parent
+            else (original, "the original")
+        )
+        change.value = (
+            f"<div>Change from {called}, a unit to a column: W1's 48 rows, b1, W2's 16, b2. Red is up.</div>"
+            f'<img src="{_png(weight_change(parent, weights))}" alt="weight change" '
+            'style="width:512px; image-rendering:pixelated; border:1px solid #ccc">'
+        )
+        player.show({"unedited": unedited, f"edit {number}": _film(weights, steps, seed)}, steps)
+
+    slider = ui.IntSlider(32, min(edits), max(edits), description="edit", continuous_update=False)
+    slider.layout.width = "512px"
+    return _assemble([slider], update, story, player, change)
+
+
+def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
+    """Move one of the ledger's bounded timers' clock, gate and gain, and see the organism regrown."""
+    steps, player = life_steps(512), Player()
+    unedited = _film(timer.base, steps, seed)
+
+    def update(age: int, gate: float, gain: float) -> None:
+        moved = replace(timer, drift=2 * timer.threshold / age, gate=gate, gain=gain, width=width_for(gain))
+        panels = {
+            "unedited": unedited,
+            f"clock {age}, gate {gate:.0f}, gain {gain:.3g}": _film(moved.weights, steps, seed),
+        }
+        player.show(panels, steps)
+
+    lazy: dict[str, Any] = {"continuous_update": False, "layout": {"width": "512px"}}
+    controls = [
+        ui.IntSlider(round(2 * timer.threshold / timer.drift), 10, 400, description="clock (steps)", **lazy),
+        ui.FloatLogSlider(timer.gate, min=1, max=3.7, description="gate", readout_format=".0f", **lazy),
+        ui.FloatLogSlider(timer.gain, min=-1, max=3.3, description="gain", **lazy),
+    ]
+    return _assemble(controls, update, player)
