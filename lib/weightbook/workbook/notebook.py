@@ -23,7 +23,7 @@ class Run:
     settings: Settings
     published: bool  # whether the subject is the published data
     device: str  # "cpu"; "cuda"; or "auto" where a GPU is there for work large enough to gain
-    claims: dict[str, claims.Claim] = field(default_factory=dict)
+    claims: "dict[str, claims.Claim]" = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
