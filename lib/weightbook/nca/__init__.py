@@ -14,6 +14,6 @@ from weightbook.nca.weights import Weights, seed_state
 
 __all__ = [
     "LAYOUTS", "Budget", "Coordinate", "Edit", "Evaluation", "Persistent", "Timer", "Trained",
-    "TrainingFailed", "Weights", "available", "cell_tags", "compare", "edits", "evaluate", "fate",
-    "grow", "ledger", "load", "load_target", "make_persistent", "on_grid", "picture", "save", "seed_state", "train",
+    "TrainingFailed", "Weights", "available", "cell_tags", "compare", "edits", "evaluate", "fate", "grow",
+    "ledger", "load", "load_target", "make_persistent", "on_grid", "picture", "save", "seed_state", "train",
 ]  # fmt: skip

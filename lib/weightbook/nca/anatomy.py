@@ -1,12 +1,11 @@
 """What an organism can spare: its least used hidden units, and channels that others predict."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weightbook.nca.growth import grow
+from weightbook.nca.growth import fate, grow
 from weightbook.nca.measures import ADULT
 from weightbook.nca.timer import Coordinate
 from weightbook.nca.weights import ALPHA, BLUE, CHANNELS, GREEN, LIVING, RED, Weights, seed_state
@@ -16,17 +15,24 @@ from weightbook.workbook.errors import WeightbookError
 MODEL_A = "800c13a0eb64bf658926b71ccddac0df744daefb7b4b254146a22c6b26de62dd"
 
 
-def observe(w: Weights, at: Sequence[int], seeds: Sequence[int] = (0, 1), size: int = 72) -> np.ndarray:
+def observe(
+    w: Weights, at: Sequence[int], seeds: Sequence[int] = (0, 1), size: int = 72, device: str = "cpu"
+) -> np.ndarray:
     """What the living cells perceive at these steps: (cells, 48), beginning with their 16 channels."""
     import torch
 
     from weightbook.nca import definition
 
-    states = torch.from_numpy(grow(w, at, seeds, size, device="cpu")).flatten(0, 1)
-    senses = definition.perceive(states)[definition.alive(states)].numpy().astype(float)
-    if not len(senses) or not np.isfinite(senses).all():
-        raise WeightbookError(f"This organism dies or blows up by step {max(at)}. Is its layout right?")
-    return senses
+    states = torch.from_numpy(grow(w, at, seeds, size, device=device)).flatten(0, 1)
+    return definition.perceive(states)[definition.alive(states)].numpy().astype(float)
+
+
+def require_adults(states: np.ndarray) -> np.ndarray:
+    """These states of step 96, if there is a form in them to keep."""
+    fates = fate(states)
+    if (fates == "non-finite").any() or (fates == "extinct").all():
+        raise WeightbookError(f"This organism dies or blows up by step {ADULT}. Is its layout right?")
+    return states
 
 
 def activations(w: Weights, senses: np.ndarray) -> np.ndarray:
@@ -55,8 +61,8 @@ class Anatomy:
 
 def anatomy(w: Weights) -> Anatomy:
     """Measured from two seeds' growth; but Model A keeps the units and relations in the report."""
-    young, adult = observe(w, range(8, ADULT + 1, 8)), observe(w, [ADULT])[:, :CHANNELS]
-    adult = adult[adult[:, ALPHA] > LIVING]
+    states = require_adults(grow(w, ADULT, (0, 1), device="cpu"))
+    young, adult = observe(w, range(8, ADULT + 1, 8)), states[states[..., ALPHA] > LIVING].astype(float)
     use = np.sqrt(np.square(activations(w, young)).mean(axis=0)) * np.linalg.norm(w.w2, axis=1)
     weakest = np.linalg.svd(w.w2.astype(float))[2][-1]
     allowed = np.linalg.svd(np.vstack([np.eye(CHANNELS)[:4], seed_state(1)[0]]))[2][5:]
@@ -67,9 +73,9 @@ def anatomy(w: Weights) -> Anatomy:
         blue_from_red=regress(adult, BLUE, [RED]),
         blue_from_red_and_green=regress(adult, BLUE, [RED, GREEN]),
         weakest_output=weakest * np.sign((adult @ weakest).mean()),
-        quietest_hidden=np.linalg.svd(adult @ allowed.T)[2][-1] @ allowed,
+        quietest_hidden=np.linalg.eigh(allowed @ adult.T @ adult @ allowed.T)[1][:, 0] @ allowed,
     )
-    if hashlib.sha256(b"".join(array.tobytes() for array in w)).hexdigest() != MODEL_A:
+    if w.digest != MODEL_A:
         return measured
     return replace(
         measured,

@@ -59,6 +59,12 @@ class Evaluation:
     maturity: np.ndarray  # (seed): the first step, tried every 8, that resembles the reference; else NaN
     fate: np.ndarray  # (seed): alive, extinct or non-finite at the last step
 
+    @classmethod
+    def join(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
+        """One evaluation from those of several groups of seeds."""
+        columns = zip(*((p.iou, p.rmse, p.mass, p.maturity, p.fate) for p in parts), strict=True)
+        return cls(parts[0].steps, *map(np.concatenate, columns))
+
     def passed_through(self, step: int) -> np.ndarray:
         """For each seed, whether it resembles the reference at every checkpoint up to `step`."""
         whole_number("step", step, self.steps[0], self.steps[-1])

@@ -12,13 +12,13 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from weightbook.nca.anatomy import observe
+from weightbook.nca.anatomy import observe, require_adults
 from weightbook.nca.growth import MOST_SIDE, grow, models_of
 from weightbook.nca.measures import ADULT, Evaluation, compare, evaluate, resembles
 from weightbook.nca.room import Room, free_channel, refit
 from weightbook.nca.timer import Timer
 from weightbook.nca.weights import ALPHA, CHANNELS, Weights
-from weightbook.workbook.errors import WeightbookError, whole_number
+from weightbook.workbook.errors import whole_number
 from weightbook.workbook.progress import progress
 
 DONORS = 5
@@ -80,7 +80,7 @@ class _Judge:
 
     def __init__(self, original: Weights, seeds: list[int], size: int) -> None:
         self.seeds, self.size, self.rollouts = seeds, size, 0
-        self.adults = self._grow(original, ADULT)
+        self.adults = require_adults(self._grow(original, ADULT))
 
     def _grow(self, w: Weights, step: int) -> np.ndarray:
         self.rollouts += len(self.seeds)
@@ -138,11 +138,7 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
     seeds = rng.choice(2**32, budget.development_seeds + budget.unseen_seeds, replace=False).tolist()
     development, unseen = seeds[: budget.development_seeds], seeds[budget.development_seeds :]
     judge = _Judge(w, development, size)
-    if not (np.isfinite(judge.adults).all() and judge.adults.any()):
-        raise WeightbookError(
-            f"This organism dies or blows up by step {ADULT}: it has no form to keep. Is its layout right?"
-        )
-    senses = observe(w, range(0, ADULT + 16, 4), development[:2], size)
+    senses = observe(w, range(0, ADULT + 1, 4), development[:3], size)
     typical = np.sqrt(np.square(senses[:, :CHANNELS]).mean(axis=0))
 
     with progress("making persistent", 4) as bar:

@@ -1,5 +1,6 @@
 """The four arrays that are a growing cellular automaton."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -42,6 +43,10 @@ class Weights:
 
     def __repr__(self) -> str:
         return "Weights(48→128→16)"
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(b"".join(array.tobytes() for array in self)).hexdigest()
 
     def arrays(self, dtype: type = np.float32) -> list[np.ndarray]:
         """Writable copies of w1, b1, w2 and b2, to edit."""

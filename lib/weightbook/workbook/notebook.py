@@ -26,6 +26,10 @@ class Run:
     claims: "dict[str, claims.Claim]" = field(default_factory=dict)
 
     @property
+    def seed(self) -> int:
+        return self.settings.SEED
+
+    @property
     def folder(self) -> Path:
         """Where this notebook's results and downloads go."""
         return Path(self.settings.OUT).expanduser() / self.name
@@ -42,7 +46,7 @@ class Run:
 
     def seeds(self, purpose: str, count: int) -> list[int]:
         """Seeds drawn from SEED for one purpose. A longer list begins with the shorter one."""
-        sequence = np.random.SeedSequence([self.settings.SEED, zlib.crc32(purpose.encode())])
+        sequence = np.random.SeedSequence([self.seed, zlib.crc32(purpose.encode())])
         return sequence.generate_state(count).tolist()
 
     def jobs(

@@ -1,6 +1,7 @@
 """Execute notebooks with papermill, and keep each one's outcome."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
+from traitlets.config import Config
 
 from weightbook.workbook import catalogue, claims, devices, files, pages
 from weightbook.workbook.errors import WeightbookError
@@ -49,6 +51,9 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> str | No
     fault = None
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch) / path.name
+        private = (
+            {"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {}
+        )  # no open port
         try:
             papermill.execute_notebook(
                 path,
@@ -58,6 +63,7 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> str | No
                 request_save_on_cell_execute=False,
                 store_widget_state=False,
                 coalesce_streams=True,
+                config=Config(KernelManager=private),
             )
         except papermill.PapermillExecutionError as error:
             first_line = error.source.strip().partition("\n")[0]

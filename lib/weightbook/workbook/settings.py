@@ -3,11 +3,22 @@
 import ast
 import difflib
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import PydanticCustomError
 
 from weightbook.workbook.errors import WeightbookError
+
+
+def _file_or_empty(path: str) -> str:
+    if path and not Path(path).expanduser().is_file():
+        raise PydanticCustomError("file", "There is no such file")
+    return path
+
+
+FileOrEmpty = Annotated[str, AfterValidator(_file_or_empty)]
 
 
 class Settings(BaseModel):
