@@ -1,7 +1,7 @@
 """Still pictures and animations of organisms and their weights."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -14,7 +14,7 @@ from weightbook.workbook import files
 
 
 def gallery(
-    title: str, rows: Mapping[str, Sequence[np.ndarray]], columns: Sequence[str], inches: float = 1.45
+    title: str, rows: Mapping[str, Iterable[np.ndarray]], columns: Sequence[str], inches: float = 1.45
 ) -> None:
     """Show states in labelled rows and columns, all cropped alike to what any of them occupies."""
     states = np.array([[state[..., :4] for state in row] for row in rows.values()])

@@ -1,6 +1,6 @@
 """Grow organisms, on whichever back end suits the work."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Any, TypeVar, cast
@@ -13,7 +13,7 @@ from weightbook.nca.weights import ALPHA, CHANNELS, LIVING, Weights, seed_state
 from weightbook.workbook import devices
 from weightbook.workbook.errors import WeightbookError, whole_number
 
-MOST_SIDE, MOST_STEPS, MOST_BYTES = 1024, 10_000_000, 4 * 2**30
+MOST_SIDE, MOST_STEPS, MOST_LISTED, MOST_BYTES = 1024, 10_000_000, 1_000_000, 4 * 2**30
 GPU_GAINS_FROM = 1_000_000  # grid steps: two cores finish fewer before a GPU has compiled and caught up
 GPU_BEATS = 4  # cores: the GPU computes every cell, and the kernel a tenth of them
 THREADS: int = vars(config)["NUMBA_NUM_THREADS"]
@@ -99,6 +99,8 @@ def models_of(weights: Weights | Sequence[Weights]) -> list[Weights]:
 
 def numbers(name: str, values: Any, least: int, most: int) -> list[int]:
     """One whole number or several, as a list."""
+    if isinstance(values, Sized) and getattr(values, "ndim", 1) and len(values) > MOST_LISTED:
+        raise WeightbookError(f"Ask for at most {MOST_LISTED:,} {name}s at once.")
     listed = [
         whole_number(f"A {name}", v, least, most) for v in (values if np.iterable(values) else [values])
     ]

@@ -121,7 +121,7 @@ def _timers(room: Room, typical: np.ndarray) -> list[Timer]:
             gain=1000,
             gate=40 / scale,
             pull=0.1,  # slow, so that stopped neighbours differ and a cell that they surround still sees a slope
-            dtype=np.float64,
+            dtype="float64",
         )
         for age in AGES
     ]

@@ -97,7 +97,7 @@ def recipes(w: Weights, a: Anatomy) -> dict[int, Weights | Timer]:
     edit_33 = replace(edit_32, gain=64, width=width_for(gain=64))
     edit_34 = rescale(edit_32, 0.5)
     edit_35 = rescale(edit_32, 2)
-    edit_36 = replace(edit_32, dtype=np.float64)
+    edit_36 = replace(edit_32, dtype="float64")
     return {int(name[5:]): edit for name, edit in locals().items() if name.startswith("edit_")}
 
 

@@ -67,7 +67,7 @@ def free_channel(w: Weights, senses: np.ndarray) -> Callable[[int], Room]:
         if abs(coordinate.vector[hidden := _firmest_hidden(coordinate.vector)]) < LEAST_HOLD:
             coordinate.relation[hidden] += 2 * LEAST_HOLD
             coordinate.relation[ALPHA] -= 2 * LEAST_HOLD  # both are 1 in the seed, so q still starts at 0
-        tied = Weights(*confine(w, coordinate.projection, np.float64))
+        tied = Weights(*confine(w, coordinate.projection, "float64"))
         units = np.column_stack([activations(tied, senses), np.ones(len(senses))])
         inverse = np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(UNITS + 1))
         layer = np.vstack([tied.w2, tied.b2])

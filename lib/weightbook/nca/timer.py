@@ -38,7 +38,7 @@ class Coordinate:
         return f"q = {names[self.channel]}{''.join(terms)}"
 
 
-def confine(w: Weights, projection: np.ndarray, dtype: type = np.float32) -> list[np.ndarray]:
+def confine(w: Weights, projection: np.ndarray, dtype: str = "float32") -> list[np.ndarray]:
     """The arrays of a network that sees only `x @ projection`, and moves only within that subspace."""
     w1, b1, w2, b2 = w.arrays(dtype)
     p: np.ndarray = projection.astype(dtype)
@@ -79,7 +79,7 @@ class Timer:
     bias_level: float = 0.1  # the bias unit's activation at alpha 0.8
     bias_per_alpha: float = 0
     relay_units: tuple[int, int] | None = None  # our addition: a cell also stops when a neighbour has
-    dtype: type = np.float32  # of the algebra; the result is float32
+    dtype: str = "float32"  # of the algebra; the result is float32
 
     @property
     def donors(self) -> list[int]:

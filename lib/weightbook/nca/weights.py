@@ -48,7 +48,7 @@ class Weights:
     def digest(self) -> str:
         return hashlib.sha256(b"".join(array.tobytes() for array in self)).hexdigest()
 
-    def arrays(self, dtype: type = np.float32) -> list[np.ndarray]:
+    def arrays(self, dtype: str = "float32") -> list[np.ndarray]:
         """Writable copies of w1, b1, w2 and b2, to edit."""
         return [array.astype(dtype) for array in self]
 

@@ -46,6 +46,8 @@ def _describe(value: Any, within: tuple[Any, ...] = ()) -> Any:
         return "mapping", inner(list(value.items()))
     if isinstance(value, list | tuple):
         return type(value).__name__, [inner(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return "set", sorted(repr(inner(item)) for item in value)
     if isinstance(value, partial):
         return inner([value.func, value.args, value.keywords])
     if isinstance(value, ModuleType | FunctionType | type):

@@ -1,0 +1,3 @@
+from weightbook.workbook.cli import main
+
+main()

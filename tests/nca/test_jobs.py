@@ -1,0 +1,108 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from weightbook.workbook import data, files, jobs, store
+from weightbook.workbook.errors import WeightbookError
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+
+
+@given(
+    st.recursive(
+        scalars, lambda s: st.lists(s) | st.tuples(s, s) | st.dictionaries(scalars, s), max_leaves=12
+    )
+)
+def test_stored_values_come_back_equal_and_of_the_same_type(tmp_path_factory, value):
+    path = tmp_path_factory.getbasetemp() / "value.npz"
+    store.save(path, [value, np.arange(3, dtype=np.int8), np.float32(0.1)])
+    loaded, array, scalar = store.load(path)
+    assert (repr(loaded), array.dtype, array.tolist(), scalar) == (
+        repr(value),
+        np.int8,
+        [0, 1, 2],
+        np.float32(0.1),
+    )
+
+
+@pytest.mark.parametrize("value", [{1, 2}, np.array([None]), data.Entry("a", "b")])
+def test_what_would_need_a_pickle_is_refused(value, tmp_path):
+    with pytest.raises(WeightbookError, match="cannot be stored"):
+        store.save(tmp_path / "a.npz", value)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_no_part(tmp_path, monkeypatch):
+    def full_disk(path, content):
+        path.write_text("par")
+        raise OSError(28, "No space left on device")
+
+    files.write(tmp_path / "a", "old")
+    monkeypatch.setattr(type(tmp_path), "write_bytes", full_disk)
+    with pytest.raises(WeightbookError, match="No space"):
+        files.write(tmp_path / "a", "new")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]
+
+
+def test_a_stopped_run_resumes_and_a_damaged_result_is_computed_again(tmp_path, capsys):
+    def square(n):
+        print(n, end="")
+        if str(n) == os.environ.get("STOP_AT"):
+            raise KeyboardInterrupt
+        return n * n
+
+    calls = [{"n": n} for n in range(4)]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setenv("STOP_AT", "2")
+        jobs.run(square, calls, tmp_path, workers=1)
+    assert jobs.run(square, calls, tmp_path, workers=1) == [0, 1, 4, 9]
+    assert capsys.readouterr().out == "012" + "23"
+    next(tmp_path.iterdir()).write_bytes(b"PK")
+    assert jobs.run(square, calls, tmp_path, workers=1) == [0, 1, 4, 9]
+    assert len(capsys.readouterr().out) == 1
+
+
+def test_parallel_jobs_keep_their_order_and_get_one_thread(tmp_path):
+    def threads(n):
+        return n, os.environ["NUMBA_NUM_THREADS"], os.environ["OMP_NUM_THREADS"]
+
+    assert jobs.run(threads, [{"n": n} for n in range(5)], tmp_path, workers=2) == [
+        (n, "1", "1") for n in range(5)
+    ]
+
+
+NOTEBOOK = """
+scale, unused = 2, 0
+def helper(x): return x * scale
+def job(x): return [helper(v) + 1 for v in x if v in {"a", "b", "c"}]
+"""
+
+
+def test_a_notebooks_function_is_keyed_by_its_code_and_what_it_reads():
+    def key(source):
+        exec(source, namespace := {"__name__": "__main__"})
+        return jobs.key(namespace["job"])
+
+    assert key(NOTEBOOK) == key("\n\n" + NOTEBOOK.replace("2, 0", "2, 1"))
+    edits = [("2, 0", "3, 0"), ("x * scale", "x + scale"), ("+ 1", "+ 2")]
+    assert len({key(NOTEBOOK), *(key(NOTEBOOK.replace(*edit)) for edit in edits)}) == 4
+
+
+def test_keys_are_equal_in_another_process():
+    code = f"{NOTEBOOK}\nfrom weightbook.workbook import jobs\nprint(jobs.key(job, jobs.run, {{'a': [1.5]}}))"
+    runs = (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": n})
+        for n in "123"
+    )
+    assert len(set(runs)) == 1
+
+
+def test_keys_follow_the_librarys_source(monkeypatch):
+    before = jobs.key(store.save)
+    monkeypatch.setattr(jobs, "_source", lambda study: "edited")
+    assert jobs.key(store.save) != before

@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import nbformat
+import papermill
+import pytest
+import torch
+
+from weightbook.workbook import claims, notebook, runner
+from weightbook.workbook.errors import WeightbookError
+
+CLAIM = "run.claim('even', '<script>x</script>', basis='analogue', measured=run.seed, verdict=verdict(run.seed % 2 == 0))"
+
+
+def tiny(folder, name, *body):
+    start = "from weightbook.workbook.claims import verdict\nfrom weightbook.workbook.notebook import start\n"
+    start += f"run = start({name!r}, globals(), takes={{'full': '1 s'}}, uses_gpu=False)"
+    cells = [nbformat.v4.new_code_cell(s) for s in ("SEED = 0\nOUT = 'out'", start, *body, "run.finish()")]
+    cells[0].metadata.tags = ["parameters"]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / f"{name}.ipynb"
+    )
+    return folder / f"{name}.ipynb"
+
+
+def test_a_failure_names_its_cell_and_the_others_still_run(tmp_path):
+    notebooks = [
+        tiny(tmp_path, "1_raises", "1 / 0"),
+        tiny(tmp_path, "2_crashes", "import os; os._exit(1)"),
+        tiny(tmp_path, "3_works", CLAIM, "import ipywidgets; ipywidgets.IntSlider()"),
+    ]
+    raised, crashed = runner.run(notebooks, {"OUT": str(out := tmp_path / "out"), "SEED": "4"})
+    assert "1_raises: cell [4] (`1 / 0`) raised ZeroDivisionError" in raised
+    assert "2_crashes: the kernel died in the cell `import os" in crashed
+    results = json.loads((out / "3_works/results.json").read_text())
+    assert (results["format"], results["parameters"]["SEED"], results["claims"][0]["verdict"]) == (
+        1,
+        4,
+        "reproduced",
+    )
+    index, executed = (out / "index.html").read_text(), (out / "3_works/3_works.ipynb").read_text()
+    assert "ZeroDivisionError" in index
+    assert "&lt;script&gt;" in index
+    assert "<script>" not in index
+    assert "<script>x" not in (out / "3_works/3_works.html").read_text()
+    assert "vnd.jupyter.widget" not in executed
+    assert list(claims.read_run(out)) == ["3_works"]
+
+
+def test_check_fails_when_a_verdict_changes_even_in_the_same_folder(tmp_path):
+    notebooks, out = [tiny(tmp_path, "1_a", CLAIM)], tmp_path / "out"
+    with pytest.raises(WeightbookError, match="no results of 1_a"):
+        runner.run(notebooks, {"OUT": str(out)}, check=out)
+    assert runner.run(notebooks, {"OUT": str(out)}) == []
+    assert runner.run(notebooks, {"OUT": str(out), "SEED": "1"}, out) == [
+        "1_a: even was reproduced and is now differs"
+    ]
+
+
+def test_plain_papermill_stops_at_a_misspelt_name(tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError, match="no parameter PROFLE. Did you mean PROFILE"):
+        papermill.execute_notebook(tiny(tmp_path, "1_a"), None, {"PROFLE": "full"}, cwd=tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run -p PROFLE full", "no parameter PROFLE. Did you mean PROFILE?"),
+        ("run -p SEED abc", "SEED cannot be 'abc'"),
+        ("run --profile fast", "PROFILE cannot be 'fast'"),
+        ("run --profile full -p PROFILE quick", "PROFILE is given twice"),
+        ("run 99", "starts with '99'"),
+        ("export 0 --out a.ipynb", "Export one at a time"),
+        pytest.param(
+            "run --device cuda",
+            "no GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has a GPU"),
+        ),
+    ],
+)
+def test_a_bad_command_gives_one_line_and_writes_nothing(arguments, message, tmp_path):
+    command = [sys.executable, "-m", "weightbook", *arguments.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, message in line, list(tmp_path.iterdir())) == (1, True, [])
+
+
+def test_seeds_depend_on_the_root_and_the_purpose_alone():
+    first, second = (notebook.start("x", {"SEED": seed}, takes={"full": ""}) for seed in ("0", 1))
+    assert first.seeds("a", 8) == first.seeds("a", 64)[:8]
+    assert len({*first.seeds("a", 64), *first.seeds("b", 64), *second.seeds("a", 64)}) == 192
+
+
+def test_a_claim_about_absent_data_is_not_run_and_nan_is_valid_json(tmp_path):
+    run = notebook.start("x", {"OUT": str(tmp_path)}, takes={"full": ""})
+    run.claim("a", "", measured=1, basis="original", verdict="reproduced", needs_published=True)
+    run.claim("b", "", measured=float("nan"), interval=(0, float("inf")), basis="original", verdict="differs")
+    run.finish()
+    a, b = json.loads((tmp_path / "x/results.json").read_text())["claims"]
+    assert (a["verdict"], a["measured"], b["measured"], b["interval"]) == ("not run", None, None, [0, None])
