@@ -14,7 +14,7 @@ from weightbook import nca
 from weightbook.workbook import data
 from weightbook.workbook.errors import WeightbookError
 
-W = random_weights(0)
+W = nca.Weights(*random_weights(0).arrays()[:3], np.eye(16)[[3, 15]].sum(axis=0))  # alive in any layout
 ARRAYS = dict(zip(["w1", "b1", "w2", "b2"], W.arrays(), strict=True))
 SAMPLE = data.folder() / "samples/remaster_1.pth"
 

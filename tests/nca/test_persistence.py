@@ -70,10 +70,10 @@ def test_the_result_says_when_the_refit_was_used(monkeypatch):
     assert nca.make_persistent(SNAIL, replace(SMALL, refit_iterations=60), size=56).method == "gradient refit"
 
 
-def test_it_says_when_it_fails():
-    flood = constant_update(c3=0.2)  # needs no neighbour's help to spread, so no gate holds it at one form
+def test_it_says_when_it_fails(monkeypatch):
+    monkeypatch.setattr(persistence, "AGES", [12])  # a clock that can only stop the snail as an infant
     with pytest.warns(UserWarning, match="NOT persistent"):
-        result = nca.make_persistent(flood, SMALL, size=128)
+        result = nca.make_persistent(SNAIL, SMALL)
     assert not result.success
 
 

@@ -45,6 +45,12 @@ def test_training_starts_from_a_cell_that_does_nothing_and_learns():
     assert trained.losses[-10:].mean() < trained.losses[0] / 3
 
 
+def test_a_picture_with_an_empty_middle_does_not_kill_the_first_cell():
+    radius = np.hypot(*np.mgrid[-6:7, -6:7])
+    ring = ((radius > 3) & (radius < 6))[..., None] * DOT[3, 3]
+    assert nca.train(ring, 250).iou > 0.5
+
+
 @pytest.mark.parametrize("regime", training.REGIMES)
 def test_an_interrupted_run_resumes_exactly(regime, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "POOL", 12)

@@ -22,6 +22,7 @@ from weightbook.workbook.errors import whole_number
 from weightbook.workbook.progress import progress
 
 DONORS = 5
+MOST_CELLS = 60_000  # in a regression
 AGES = (
     64,
     72,
@@ -120,7 +121,7 @@ def _timers(room: Room, typical: np.ndarray) -> list[Timer]:
             width=1e-3 * scale,
             gain=1000,
             gate=40 / scale,
-            pull=0.1,  # slow, so that stopped neighbours differ and a cell that they surround still sees a slope
+            pull=0.1,  # slow, so that stopped cells differ and one that they surround still sees a slope
             dtype="float64",
         )
         for age in AGES
@@ -139,6 +140,7 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
     development, unseen = seeds[: budget.development_seeds], seeds[budget.development_seeds :]
     judge = _Judge(w, development, size)
     senses = observe(w, range(0, ADULT + 1, 4), development[:3], size)
+    senses = senses[:: len(senses) // MOST_CELLS + 1]
     typical = np.sqrt(np.square(senses[:, :CHANNELS]).mean(axis=0))
 
     with progress("making persistent", 4) as bar:

@@ -15,9 +15,8 @@ from numba.extending import models, overload, register_model
 
 intrinsic: Any = extending.intrinsic  # it drops the first argument, which its type hints do not say
 LANES = 16
-WIDE = "+avx512f" in (
-    vars(config)["CPU_FEATURES"] or binding.get_host_cpu_features().flatten()
-)  # 32 registers of 16
+_FEATURES = vars(config)["CPU_FEATURES"]  # None unless the user chose a target
+WIDE = "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
 _FLOATS, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 _ZERO = ir.Constant(_FLOATS, [0.0] * LANES)
 

@@ -13,7 +13,7 @@ from weightbook.nca.adam import Adam, taper
 from weightbook.nca.growth import back_end, fate, grow
 from weightbook.nca.measures import ADULT, compare
 from weightbook.nca.targets import on_grid
-from weightbook.nca.weights import CHANNELS, SENSES, UNITS, Weights, seed_state
+from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, UNITS, Weights, seed_state
 from weightbook.workbook import store
 from weightbook.workbook.errors import WeightbookError, whole_number
 from weightbook.workbook.progress import progress
@@ -91,7 +91,9 @@ def train(
             keys = firing.step_keys(
                 rng.integers(2**32, size=BATCH).tolist(), 0, int(rng.integers(FEWEST_STEPS, MOST_STEPS + 1))
             )
-            loss, finals, gradients = differentiate(adam.weights, starts, keys, goal)
+            loss, finals, gradients = differentiate(
+                adam.weights, starts, keys, _scaffolded(goal, iteration / iterations)
+            )
             losses.append(loss)
             if not (np.isfinite(loss) and all(np.isfinite(g).all() for g in gradients)):
                 raise _failure("The loss stopped being finite", losses)
@@ -116,6 +118,16 @@ def _untrained(rng: np.random.Generator) -> Weights:
     """The last layer is zero, so that training starts from a cell that does nothing."""
     w1 = rng.uniform(-1, 1, (SENSES, UNITS)) * np.sqrt(6 / (SENSES + UNITS))
     return Weights(w1, np.zeros(UNITS), np.zeros((UNITS, CHANNELS)), np.zeros(CHANNELS))
+
+
+def _scaffolded(goal: np.ndarray, done: float) -> np.ndarray:
+    """The goal for now. If its middle is empty, the quickest way to a lower loss is for the first cell to
+    die; so early in the run a faint disc joins that cell to the picture, and then it fades."""
+    offsets = np.indices(goal.shape[:2]) - len(goal) // 2
+    distance, alpha = np.hypot(*offsets), goal[..., ALPHA]
+    gap = distance[alpha >= alpha.max() / 2].min()
+    disc = (distance <= gap + 2) * (gap > 0) * np.interp(done, [0.1, 0.3], [0.5, 0])
+    return np.dstack([goal[..., :ALPHA], np.maximum(alpha, disc)]).astype(np.float32)
 
 
 def _differentiator(shape: tuple[int, ...], device: str, calls: int) -> Any:

@@ -69,9 +69,7 @@ def growth(
             depth = np.log10(np.abs(timer.coordinate.read(states)) / timer.threshold + 1e-9)
             colours = mpl.colormaps["viridis"]((depth + 2) / 5)[..., :3]
             colours[~states.any(axis=-1)] = 1
-            legend.value = (
-                "|q| on a log scale: purple is newborn, blue is at the threshold, yellow is far past it."
-            )
+            legend.value = "|q|: purple is newborn, blue is due, yellow is past it or has no timer."
         else:
             values = states[..., CHANNEL_NAMES.index(view)]
             reach = max(float(np.median(np.abs(values).max(axis=(-2, -1)))), 1e-3)
@@ -127,13 +125,13 @@ def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
         moved = replace(timer, drift=2 * timer.threshold / age, gate=gate, gain=gain, width=width_for(gain))
         panels = {
             "unedited": unedited,
-            f"clock {age}, gate {gate:.0f}, gain {gain:.3g}": _film(moved.weights, steps, seed),
+            f"clock {age} steps, gate {gate:.0f}, gain {gain:.3g}": _film(moved.weights, steps, seed),
         }
         player.show(panels, steps)
 
     lazy: dict[str, Any] = {"continuous_update": False, "layout": {"width": "512px"}}
     controls = [
-        ui.IntSlider(round(2 * timer.threshold / timer.drift), 10, 400, description="clock (steps)", **lazy),
+        ui.IntSlider(round(2 * timer.threshold / timer.drift), 10, 400, description="clock", **lazy),
         ui.FloatLogSlider(timer.gate, min=1, max=3.7, description="gate", readout_format=".0f", **lazy),
         ui.FloatLogSlider(timer.gain, min=-1, max=3.3, description="gain", **lazy),
     ]

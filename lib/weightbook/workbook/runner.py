@@ -60,7 +60,6 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> str | No
                 draft,
                 dict(parameters),
                 progress_bar={"desc": path.stem, "leave": False, "disable": None},
-                request_save_on_cell_execute=False,
                 store_widget_state=False,
                 coalesce_streams=True,
                 config=Config(KernelManager=private),

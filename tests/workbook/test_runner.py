@@ -10,7 +10,7 @@ import torch
 from weightbook.workbook import claims, notebook, runner
 from weightbook.workbook.errors import WeightbookError
 
-CLAIM = "run.claim('even', '<script>x</script>', basis='analogue', measured=run.seed, verdict=verdict(run.seed % 2 == 0))"
+CLAIM = "run.claim('even', '<script>x</script>', basis='analogue', verdict=verdict(run.seed % 2 == 0))"
 
 
 def tiny(folder, name, *body):
