@@ -94,7 +94,7 @@ class BoundedMemory:
 
     def status(self, include_size: bool = True) -> dict[str, Any]:
         """Its counts and, as the report's `serialized_bytes`, the size of its file."""
-        held = int(self._table.count[links.LINKS])
+        held = int(self._table.counts[links.LINKS])
         counts = {"episodes": self._episodes, "labels": len(self._labels), "links": held}
         parts = wbm.sizes(self._budget, len(self._labels), len(self._names), held)
         return counts | ({"serialized_bytes": sum(parts.values()), "parts": parts} if include_size else {})

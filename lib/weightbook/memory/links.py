@@ -2,7 +2,7 @@
 
 A link is strengthened or weakened by the softmax gradient, rounded at random to a whole step. Every draw is
 a hash of the episode and the link, and every sum is of integers, so nothing depends on where a link lies in
-memory: the links themselves are the whole state. `tests/memory/plain.py` is the same rule with dicts.
+memory: the links themselves are the whole state. `test_links.py` has the same rule with dicts.
 """
 
 from typing import NamedTuple
@@ -42,7 +42,7 @@ class Table(NamedTuple):
     cue: np.ndarray  # (room,) whose row each cell is in; -1 in a gap
     cell: np.ndarray  # (room,) 16 * label + strength
     last: np.ndarray  # (MOST_LABELS,) larger for a label corrected more recently
-    count: np.ndarray  # cells USED, gaps included, and LINKS
+    counts: np.ndarray  # cells USED, gaps included, and LINKS
 
 
 def empty(slots: int, most_links: int) -> Table:
@@ -53,7 +53,7 @@ def empty(slots: int, most_links: int) -> Table:
 
 def listed(table: Table) -> np.ndarray:
     """(3, links): the cue, label and strength of every link, each cue's together."""
-    used = table.count[USED]
+    used = table.counts[USED]
     cue, cell = table.cue[:used], table.cell[:used]
     return np.array([cue, cell >> 4, cell & 15], np.int64)[:, cue >= 0]
 
@@ -62,15 +62,15 @@ def refill(table: Table, links: np.ndarray) -> None:
     """Replace the table's links with these, given as `listed` gives them."""
     cue, label, strength = links
     table.size[listed(table)[0]] = 0
-    table.cue[: len(cue)], table.cell[: len(cue)], table.count[:] = cue, 16 * label + strength, len(cue)
+    table.cue[: len(cue)], table.cell[: len(cue)], table.counts[:] = cue, 16 * label + strength, len(cue)
     _close_gaps(table)
 
 
 @numba.njit(cache=True)
 def _close_gaps(table: Table) -> None:
-    start, size, cue, cell, _, count = table
+    start, size, cue, cell, _, counts = table
     to, row = 0, -1
-    for at in range(count[USED]):
+    for at in range(counts[USED]):
         if cue[at] >= 0:
             if cue[at] != row:
                 row = cue[at]
@@ -78,7 +78,14 @@ def _close_gaps(table: Table) -> None:
             cue[to], cell[to] = row, cell[at]
             to += 1
             size[row] = to - start[row]
-    count[USED] = count[LINKS] = to
+    counts[USED] = counts[LINKS] = to
+
+
+@numba.njit(cache=True, locals={"label": numba.int64})
+def _unpack(cell: int) -> tuple[int, int]:
+    """Signed, because numba compares an unsigned number with a signed one as floats."""
+    label = cell >> 4
+    return label, cell & 15
 
 
 @numba.njit(cache=True)
@@ -87,7 +94,7 @@ def draw(key: int, first: int, second: int) -> float:
     x = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(first * 8192 + second)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(x >> np.uint64(40)) / 2**24
+    return float(np.int64(x >> np.uint64(40))) / 2**24
 
 
 @numba.njit(cache=True)
@@ -116,12 +123,12 @@ def _adjust(
     table: Table, cues: np.ndarray, truth: int, odds: np.ndarray, total: int, capacity: int, key: int
 ) -> None:
     """One gradient step towards the label `truth`."""
-    start, size, owner, cell, _, count = table
+    start, size, owner, cell, _, counts = table
     error = 1 - odds[truth] / total + REHEARSAL
     for place, cue in enumerate(cues):
         rate, linked, first = PLASTICITY[size[cue]], False, np.uint32(start[cue])
         for at in range(first, first + size[cue]):
-            label, strength = cell[at] >> 4, cell[at] & 15
+            label, strength = _unpack(cell[at])
             if label == truth:
                 step = RAISE * rate * error * (1 - SATURATION * strength)
                 cell[at] += min(int(step + draw(key, place, label)), STRONGEST - strength)
@@ -129,30 +136,30 @@ def _adjust(
             elif odds[label]:
                 cell[at] -= min(int(LOWER * rate / total * odds[label] + draw(key, place, label)), strength)
         initial = 0 if linked else int(CREATE * rate * error + draw(key, place, truth))
-        if initial and count[LINKS] < capacity:
-            if count[USED] + size[cue] >= len(cell):
+        if initial and counts[LINKS] < capacity:
+            if counts[USED] + size[cue] >= len(cell):
                 _close_gaps(table)
-            old, new, length = start[cue], count[USED], size[cue]
+            old, new, length = start[cue], counts[USED], size[cue]
             for nth in range(length):
                 owner[old + nth], owner[new + nth], cell[new + nth] = -1, cue, cell[old + nth]
             owner[new + length], cell[new + length] = cue, 16 * truth + initial
             start[cue], size[cue] = new, length + 1
-            count[USED] += length + 1
-            count[LINKS] += 1
+            counts[USED] += length + 1
+            counts[LINKS] += 1
 
 
 @numba.njit(cache=True)
 def _make_room(table: Table, wanted: int, truth: int, labels: int, key: int) -> None:
     """Drop the `wanted` least valuable links. A label with few links values each of them more."""
     _close_gaps(table)
-    _, size, cue, cell, _, count = table
+    _, size, cue, cell, _, counts = table
     held, most = np.zeros(labels, np.int64), 1
-    for at in range(count[USED]):
+    for at in range(counts[USED]):
         held[cell[at] >> 4] += 1
         most = max(most, held[cell[at] >> 4])
-    worth, tally = np.zeros(count[USED], np.int64), np.zeros(4096, np.int64)
-    for at in range(count[USED]):
-        label, strength = cell[at] >> 4, cell[at] & 15
+    worth, tally = np.zeros(counts[USED], np.int64), np.zeros(4096, np.int64)
+    for at in range(counts[USED]):
+        label, strength = _unpack(cell[at])
         value = (strength + LUCK * draw(key, cue[at], label)) * np.sqrt(most / held[label])
         worth[at] = min(int(64 * value), len(tally) - 1)
         tally[worth[at]] += 1
@@ -162,7 +169,7 @@ def _make_room(table: Table, wanted: int, truth: int, labels: int, key: int) -> 
         bar += 1
     # The label that asks for room pays for it, so a label whose wording changes lets go of the old.
     fading = min(AGEING * wanted / (held[truth] + 1), 0.5)
-    for at in range(count[USED]):
+    for at in range(counts[USED]):
         if worth[at] < bar:
             size[cue[at]] -= 1
             cue[at] = -1
@@ -190,7 +197,7 @@ def learn(
         truths[text], total = _weigh(table, own, odds)
         table.last[truth] = clock + text
         # Room is made first, so that the lesson cannot be what is dropped.
-        excess = table.count[LINKS] + min(len(own), capacity // 4) - capacity
+        excess = table.counts[LINKS] + min(len(own), capacity // 4) - capacity
         if excess > 0:
             _make_room(table, excess + capacity // SLACK, truth, labels, key + ROUNDS)
             _, total = _weigh(table, own, odds)

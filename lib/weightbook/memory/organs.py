@@ -63,7 +63,7 @@ class Organ:
 
 
 class Encoder(Organ):
-    """What every encoder of episodes shares: the first 256 distinct tokens, counted in each of four fields."""
+    """What the encoders share: the first 256 distinct tokens, counted in each of four fields."""
 
     def __init__(self) -> None:
         self.vocabulary: dict[str, int] = {}

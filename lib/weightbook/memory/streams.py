@@ -1,4 +1,4 @@
-"""What the memories learn from: the report's small curricula, CLINC150, a synthetic stream, or a user's file."""
+"""What is learnt: the report's curricula, CLINC150, a synthetic stream, or a user's file."""
 
 import json
 from collections.abc import Sequence

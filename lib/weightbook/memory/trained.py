@@ -60,7 +60,7 @@ def train_a1(
 ) -> np.ndarray:
     """SGD on the first `train` episodes, all models side by side; a frozen one trains its decoder alone.
 
-    Returns the squared error of each episode before each epoch and at the end: (epochs + 1, models, episodes).
+    Returns the squared errors before each epoch and at the end: (epochs + 1, models, episodes).
     """
     f = _tensor([[model.features(episode) for episode in episodes] for model in models]).mT
     f = f / (1 + f.norm(dim=1, keepdim=True))  # (models, 1024, episodes)
