@@ -47,8 +47,10 @@ def vw(options, examples, texts, path):
 def fast_text(dim, words, rate, examples, texts, path):
     source = path.with_suffix(".txt")
     source.write_text("".join(f"_{NUMBERS[label]} {plain(text)}\n" for text, label in examples))
-    model = fasttext.train_supervised(str(source), label="_", dim=dim, lr=rate, epoch=15, thread=1, verbose=0)
-    model.quantize(str(source), cutoff=words, retrain=True, dsub=2, thread=1, verbose=0)
+    # With fewer than 11 threads, fastText 0.9.3 leaves part of its input matrix uninitialised.
+    options = {"dim": dim, "lr": rate, "epoch": 30, "thread": 12, "verbose": 0}
+    model = fasttext.train_supervised(str(source), label="_", **options)
+    model.quantize(str(source), cutoff=words, retrain=True, epoch=10, dsub=2, thread=1, verbose=0)
     model.save_model(str(path))
     found, _ = fasttext.load_model(str(path)).predict([plain(text) for text in texts])
     return [int(labels[0][1:]) if labels else 0 for labels in found]
@@ -64,14 +66,14 @@ def measure(method, stream, seed):
 def point(candidates):
     best = max(candidates, key=lambda method: measure(method, VALIDATION, 100)[1])
     size, accuracy = np.mean([measure(best, TEST, seed) for seed in range(5)], axis=0)
-    found = {"setting": " ".join(map(str, best.args)), "bytes": round(size), "accuracy": round(accuracy, 4)}
+    found = {"setting": " ".join(map(str, best.args)), "bytes": round(size), "accuracy": round(float(accuracy), 4)}
     print(found, flush=True)
     return found
 
 
 def main():
     def vw_curve(extra):
-        sizes = (9, 11, 13, 15, 17)
+        sizes = (9, 11, 13, 15, 17, 19)
         return [point([partial(vw, f"-b {bits} {loss}{extra}") for loss in VW_LOSSES]) for bits in sizes]
 
     shapes = (6, 400), (8, 600), (16, 1500)  # dimensions and words; the codebook needs 256 words

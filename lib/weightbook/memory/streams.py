@@ -65,11 +65,12 @@ def clinc150(split: str = "test") -> Stream:
 
 
 def held_out(examples: Sequence[Example], name: str | Path, seed: int, most: int = 20_000) -> Stream:
-    """A random fifth of a user's examples is the test. A large file is sampled."""
+    """A random fifth of a user's examples is the test. A large file is sampled. Nonsense is out of scope."""
     if len(examples) < 10:
         raise WeightbookError(f"{name} has {len(examples)} examples, and the experiment needs at least 10.")
     sample = shuffled(examples, seed)[:most]
-    return Stream(Path(name).name, sample[len(sample) // 5 :], sample[: len(sample) // 5], [])
+    nonsense = [text for text, _ in ever_new(200, seed)]
+    return Stream(Path(name).name, sample[len(sample) // 5 :], sample[: len(sample) // 5], nonsense)
 
 
 def made_up_words(count: int, rng: np.random.Generator) -> list[str]:
