@@ -3,7 +3,7 @@
     pip install '.[bench]' && weightbook fetch clinc150 && python benchmarks/memory_peers.py
 
 Rewrites data/memory_peers.json. Each size takes the setting that is best on the validation split, and is
-then scored on the test split over 5 orders, from its file.
+then scored on the test split over 3 orders, from its file.
 """
 
 import json
@@ -24,7 +24,7 @@ VALIDATION, TEST = streams.clinc150("val"), streams.clinc150("test")
 LABELS = sorted({label for _, label in TEST.train})
 NUMBERS = {label: number for number, label in enumerate(LABELS, 1)}
 NAME_BYTES = len(zlib.compress("\n".join(LABELS).encode(), 9))  # both are given numbers for names
-VW_LOSSES = ("--loss_function squared", "--loss_function logistic", "--loss_function logistic -l 2")
+VW_LOSSES = ("--loss_function squared", "--loss_function logistic -l 2")
 
 
 def plain(text):
@@ -36,7 +36,8 @@ def vw_lines(examples):
 
 
 def vw(options, examples, texts, path):
-    learner = vowpalwabbit.Workspace(f"--quiet --oaa {len(LABELS)} {options} -f {path}")
+    # Its smaller file, which cannot go on learning: the training state would double it.
+    learner = vowpalwabbit.Workspace(f"--quiet --oaa {len(LABELS)} {options} --predict_only_model -f {path}")
     for line in vw_lines(examples):
         learner.learn(line)
     learner.finish()
@@ -47,9 +48,13 @@ def vw(options, examples, texts, path):
 def fast_text(dim, words, rate, examples, texts, path):
     source = path.with_suffix(".txt")
     source.write_text("".join(f"_{NUMBERS[label]} {plain(text)}\n" for text, label in examples))
-    # With fewer than 11 threads, fastText 0.9.3 leaves part of its input matrix uninitialised.
-    options = {"dim": dim, "lr": rate, "epoch": 30, "thread": 12, "verbose": 0}
-    model = fasttext.train_supervised(str(source), label="_", **options)
+    # On one thread, fastText 0.9.3 initialises only a tenth of its input matrix, so we draw all of it.
+    vocabulary = sorted({"</s>", *(word for text, _ in examples for word in plain(text).split())})
+    draws = np.random.default_rng(0).uniform(-1 / dim, 1 / dim, (len(vocabulary), dim))
+    rows = (" ".join([word, *map(str, row)]) for word, row in zip(vocabulary, draws, strict=True))
+    path.write_text("\n".join([f"{len(vocabulary)} {dim}", *rows]) + "\n")
+    options = {"dim": dim, "lr": rate, "epoch": 30, "thread": 1, "verbose": 0}
+    model = fasttext.train_supervised(str(source), label="_", pretrainedVectors=str(path), **options)
     model.quantize(str(source), cutoff=words, retrain=True, epoch=10, dsub=2, thread=1, verbose=0)
     model.save_model(str(path))
     found, _ = fasttext.load_model(str(path)).predict([plain(text) for text in texts])
@@ -65,21 +70,20 @@ def measure(method, stream, seed):
 
 def point(candidates):
     best = max(candidates, key=lambda method: measure(method, VALIDATION, 100)[1])
-    size, accuracy = np.mean([measure(best, TEST, seed) for seed in range(5)], axis=0)
-    found = {"setting": " ".join(map(str, best.args)), "bytes": round(size), "accuracy": round(float(accuracy), 4)}
+    size, accuracy = np.mean([measure(best, TEST, seed) for seed in range(3)], axis=0)
+    found = {
+        "setting": " ".join(map(str, best.args)),
+        "bytes": round(size),
+        "accuracy": round(float(accuracy), 4),
+    }
     print(found, flush=True)
     return found
 
 
 def main():
-    def vw_curve(extra):
-        sizes = (9, 11, 13, 15, 17, 19)
-        return [point([partial(vw, f"-b {bits} {loss}{extra}") for loss in VW_LOSSES]) for bits in sizes]
-
     shapes = (6, 400), (8, 600), (16, 1500)  # dimensions and words; the codebook needs 256 words
     curves = {
-        "Vowpal Wabbit": vw_curve(""),
-        "Vowpal Wabbit, predict only": vw_curve(" --predict_only_model"),
+        "Vowpal Wabbit": [point([partial(vw, f"-b {b} {x}") for x in VW_LOSSES]) for b in range(9, 20, 2)],
         "fastText, quantised": [point([partial(fast_text, *s, r) for r in (0.25, 0.5)]) for s in shapes],
     }
     versions = {name: version(name) for name in ("vowpalwabbit", "fasttext")}

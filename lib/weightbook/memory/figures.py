@@ -75,14 +75,14 @@ def losses(arms: Mapping[str, np.ndarray], guesses: Mapping[str, np.ndarray], tr
             axes.axhline(errors[part].mean(), color="black", linestyle=style, label=f"predict {guess}")
         axes.set(title=f"{name} episodes (mean and range of seeds)", xlabel="epoch", ylim=(0, 0.2))
     panels[0].set_ylabel("mean squared error")
-    panels[1].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.suptitle(title)
 
 
 def frontier(scores: pd.DataFrame, peers: Mapping[str, list[dict]], marks: Sequence[int], title: str) -> None:
     """Accuracy against bytes: a line for a method with budgets, and a point for one without."""
     figure, axes = plt.subplots(figsize=(9, 4.6))
-    markers = iter("sD+x*")
+    markers = iter("sDpx*")
     for method, rows in scores.groupby("method", sort=False):
         budgets = rows.groupby("budget")
         size, accuracy = budgets.bytes.mean(), budgets.accuracy.agg(["mean", "min", "max"])
@@ -115,11 +115,11 @@ def strain(
     across = "fifth of the labels, in teaching order", "corrections for each new name"
     for axes, runs, xlabel in zip(panels, (ages, renamings), across, strict=False):
         _band(axes, runs.columns, runs.to_numpy())
-        axes.set(xlabel=xlabel, ylabel="accuracy (mean and range of seeds)", ylim=(0, 1))
+        axes.set(xlabel=xlabel, ylabel="accuracy (mean and range)", ylim=(0, 1))
     for values, name in zip(sureness, ("in scope", "out of scope"), strict=True):
         panels[2].ecdf(values, label=name)
-    panels[2].set(xlabel="confidence", ylabel="share refused below it (first seed)", xlim=(0, 1))
-    panels[2].legend(loc="lower right")
+    panels[2].set(xlabel="confidence", ylabel="share below it (first seed)", xlim=(0, 1))
+    panels[2].legend(loc="center", bbox_to_anchor=(0.6, 0.5), handlelength=1)
     for axes, heading in zip(panels, titles, strict=True):
         axes.set_title(heading)
     figure.suptitle(title)
