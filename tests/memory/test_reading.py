@@ -89,3 +89,9 @@ def test_columns_and_encoding_can_be_named(read):
 def test_an_unclear_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(WeightbookError, match=f"examples.csv.*{message}"):
         read(content)
+
+
+def test_a_json_array_is_told_apart_from_json_lines(tmp_path):
+    (tmp_path / "examples.json").write_text('[\n{"text": "hi", "label": "a"}\n]')
+    with pytest.raises(WeightbookError, match="line 1 is not a JSON object"):
+        read_examples(tmp_path / "examples.json")

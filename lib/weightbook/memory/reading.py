@@ -36,7 +36,8 @@ def read_examples(
         raise WeightbookError(
             f"{path} is not {encoding} text. Save it as CSV UTF-8, or give its encoding (such as cp1252)."
         ) from None
-    read = _json_lines if content.lstrip().startswith("{") else _table
+    is_json = Path(path).suffix.lower() in (".jsonl", ".json") or content.lstrip().startswith("{")
+    read = _json_lines if is_json else _table
     examples = []
     try:
         for line, text, label in read(content, columns):
