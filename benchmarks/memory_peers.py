@@ -1,13 +1,14 @@
 """Accuracy against bytes of Vowpal Wabbit and fastText on CLINC150, for notebook 08's figure.
 
-    pip install '.[bench]' && weightbook fetch clinc150 && python benchmarks/memory_peers.py
+    pip install '.[bench]' && weightbook fetch clinc150 && python benchmarks/memory_peers.py [PACKAGE]
 
-Rewrites data/memory_peers.json. Each size takes the setting that is best on the validation split, and is
-then scored on the test split over 3 orders, from its file.
+Updates data/memory_peers.json. Each model is scored on the test split, from its file. Vowpal Wabbit takes
+the better of two losses on the validation split, and runs on 3 orders; fastText is untuned, and runs on one.
 """
 
 import json
 import re
+import sys
 import tempfile
 import zlib
 from functools import partial
@@ -68,28 +69,30 @@ def measure(method, stream, seed):
         return path.stat().st_size + NAME_BYTES, np.mean(np.equal(answers, [NUMBERS[x] for x in labels]))
 
 
-def point(candidates):
-    best = max(candidates, key=lambda method: measure(method, VALIDATION, 100)[1])
-    size, accuracy = np.mean([measure(best, TEST, seed) for seed in range(3)], axis=0)
-    found = {
-        "setting": " ".join(map(str, best.args)),
-        "bytes": round(size),
-        "accuracy": round(float(accuracy), 4),
-    }
+def point(method, orders):
+    size, accuracy = np.mean([measure(method, TEST, seed) for seed in range(orders)], axis=0)
+    setting = " ".join(map(str, method.args))
+    found = {"setting": setting, "bytes": round(size), "accuracy": round(float(accuracy), 4)}
     print(found, flush=True)
     return found
 
 
-def main():
-    shapes = (6, 400), (8, 600), (16, 1500)  # dimensions and words; the codebook needs 256 words
-    curves = {
-        "Vowpal Wabbit": [point([partial(vw, f"-b {b} {x}") for x in VW_LOSSES]) for b in range(9, 20, 2)],
-        "fastText, quantised": [point([partial(fast_text, *s, r) for r in (0.25, 0.5)]) for s in shapes],
-    }
-    versions = {name: version(name) for name in ("vowpalwabbit", "fasttext")}
-    target = Path(__file__).resolve().parents[1] / "data/memory_peers.json"
-    target.write_text(json.dumps({"versions": versions, "curves": curves}, indent=1) + "\n")
+def vw_curve():
+    sizes = ([partial(vw, f"-b {bits} {loss}") for loss in VW_LOSSES] for bits in range(9, 20, 2))
+    return [point(max(size, key=lambda method: measure(method, VALIDATION, 100)[1]), 3) for size in sizes]
 
+
+def fast_text_curve():
+    shapes = (6, 400), (8, 600), (16, 1500)  # dimensions and words; the codebook needs 256 words
+    return [point(partial(fast_text, *shape, 0.5), 1) for shape in shapes]
+
+
+PEERS = {"vowpalwabbit": ("Vowpal Wabbit", vw_curve), "fasttext": ("fastText, quantised", fast_text_curve)}
 
 if __name__ == "__main__":
-    main()
+    target = Path(__file__).resolve().parents[1] / "data/memory_peers.json"
+    results = json.loads(target.read_text())
+    for package in sys.argv[1:] or PEERS:
+        name, curve = PEERS[package]
+        results["versions"][package], results["curves"][name] = version(package), curve()
+        target.write_text(json.dumps(results, indent=1) + "\n")
