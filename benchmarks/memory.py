@@ -11,6 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import vowpalwabbit
 from memory_peers import LABELS, TEST, vw_lines
 
@@ -20,15 +21,19 @@ EXAMPLES = streams.shuffled(TEST.train, 0)
 VW = f"--quiet --oaa {len(LABELS)} -b 17"
 
 
+def clocks():
+    return np.array([time.process_time(), time.perf_counter()])
+
+
 def best_times(tasks, repeats=5):
-    """The tasks take turns, so that a busy moment does not fall on one of them."""
+    """The least (processor, wall) seconds of each. They take turns, so that a busy spell falls on all."""
     times = {name: [] for name in tasks}
     for _ in range(repeats):
         for name, task in tasks.items():
-            began = time.perf_counter()
+            began = clocks()
             task()
-            times[name].append(time.perf_counter() - began)
-    return {name: min(taken) for name, taken in times.items()}
+            times[name].append(clocks() - began)
+    return {name: np.min(taken, axis=0) for name, taken in times.items()}
 
 
 def learnt(budget, examples):
@@ -61,9 +66,10 @@ def race(folder):
         tasks[f"learn, {budget:,} bytes"] = partial(learnt, budget, EXAMPLES)
         tasks[f"correct, {budget:,} bytes"] = partial(one_at_a_time, budget)
     times = best_times(tasks)
-    peer = min(taken for name, taken in times.items() if name.startswith("Vowpal"))
+    peer = np.min([taken for name, taken in times.items() if name.startswith("Vowpal")], axis=0)
     for name, taken in times.items():
-        print(f"{name:32}{len(EXAMPLES) / taken:9,.0f} episodes/s {peer / taken:5.2f}x")
+        ratios = "{:.2f}x ({:.2f}x by the wall clock)".format(*peer / taken)
+        print(f"{name:28}{len(EXAMPLES) / taken[0]:9,.0f} episodes a processor second, {ratios}", flush=True)
 
 
 def operations(folder, budget, examples):
@@ -80,8 +86,13 @@ def operations(folder, budget, examples):
         "load": partial(BoundedMemory.load, path),
         "Ask button": ask.click,
     }
-    times = ", ".join(f"{name} {1000 * taken:.3g}" for name, taken in best_times(tasks, 3).items())
-    print(f"{memory}\n  ms: {times}")
+    times = best_times(tasks, 3 if len(examples) < 50_000 else 1)
+    print(
+        memory,
+        "in processor ms:",
+        *(f"\n  {name} {1000 * t:.4g}" for name, (t, _) in times.items()),
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

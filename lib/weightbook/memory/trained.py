@@ -1,6 +1,7 @@
 """The encoders trained by gradient descent: the report's A1, and A3, which it proposes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,6 +25,17 @@ from weightbook.memory.organs import (
 
 RANK, TARGET_TOKENS = 3, 12  # A1
 CUES, CORRECTION_CUES = 600, 64  # A3: as many bytes as fit under the report's threshold
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """These matrices are too small to share out: more threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _tensor(values: Any) -> Tensor:
@@ -50,6 +62,7 @@ def a1_targets(episodes: Sequence[Episode]) -> np.ndarray:
     return np.hstack([[outcome_code(episode) + 0.2 for episode in episodes], present])
 
 
+@_one_thread()
 def train_a1(
     models: Sequence[LowRankAutoencoder],
     frozen: Sequence[bool],
@@ -159,6 +172,7 @@ class Consolidated:
         return joint_status(self.encoder, self.identity, include_size)
 
 
+@_one_thread()
 def train_a3(
     examples: Sequence[tuple[str, str]],
     loss: Callable[[Step], Tensor],
