@@ -141,7 +141,8 @@ class SketchedAutoencoder(SeededAutoencoder):
     def train_step(self, episode: Episode) -> None:
         Autoencoder.train_step(self, episode)
         change = self.matrix - self.origin
-        leading = np.linalg.eigh(change @ change.T)[1][:, -self.left.shape[1] :]
+        # Not `eigh` and `@`: at this size OpenBLAS threads both, which on a busy machine is 40 times slower.
+        leading = np.linalg.svd(np.einsum("ik,jk->ij", change, change))[0][:, : self.left.shape[1]]
         self.left, self.right = leading.astype(np.float16), (change.T @ leading).astype(np.float16)
         self._add_change()
 
