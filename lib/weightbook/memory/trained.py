@@ -154,6 +154,7 @@ class Consolidated:
     def latents(self, texts: Sequence[str]) -> Tensor:
         return _latent(bags(texts, self.identity.seed, CUES), self.encoder.matrices()[0])
 
+    @_one_thread()
     def probabilities(self, texts: Sequence[str], choices: Sequence[str]) -> np.ndarray:
         identity = _tensor(self.identity.z), _tensor(self.identity.rows(choices))
         return _scores(self.latents(texts), *identity).softmax(dim=1).numpy()
@@ -161,6 +162,7 @@ class Consolidated:
     def answers(self, texts: Sequence[str], choices: Sequence[str]) -> list[str]:
         return [choices[n] for n in self.probabilities(texts, choices).argmax(axis=1)]
 
+    @_one_thread()
     def reconstruction(self, texts: Sequence[str], labels: Sequence[str]) -> float:
         """F1 of the corrections' hashed words, decoded from the queries."""
         decoder = self.encoder.matrices()[1]
