@@ -44,7 +44,7 @@ def parts(rows: Mapping[str, Mapping[str, int]], limit: int, title: str) -> None
     for row, total in enumerate(table.sum(axis=1)):
         axes.text(1.01 * end, row, f"{'→ ' * int(total > end)}{total:,}", va="center")
     axes.axvline(limit, color="black", linestyle="--", linewidth=1, label="the report's limit")
-    axes.get_legend().remove()  # type: ignore[union-attr]
+    axes.get_legend().remove()
     axes.set_xlabel("bytes")
     plt.figlegend(loc="outside lower center", ncols=5, columnspacing=1, handlelength=1.4)
     plt.suptitle(title)
