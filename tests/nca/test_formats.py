@@ -116,6 +116,15 @@ def test_wrong_contents_are_named(change, message, tmp_path):
         nca.load(tmp_path / "w.npz", "distill")
 
 
+@pytest.mark.parametrize(("gap", "message"), [(None, "b2 is NaN"), ("n/a", "damaged")])
+def test_a_gap_in_the_optional_bias_is_not_read_as_no_bias(gap, message, tmp_path):
+    lists = {name: array.tolist() for name, array in ARRAYS.items()}
+    lists["b2"][5] = gap
+    (tmp_path / "w.json").write_text(json.dumps(lists))
+    with pytest.raises(WeightbookError, match=message):
+        nca.load(tmp_path / "w.json", "distill")
+
+
 def test_a_pickle_is_never_run(tmp_path):
     class Payload:
         def __reduce__(self):

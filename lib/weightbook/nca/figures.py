@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
 
-from weightbook.nca.growth import grow, picture
+from weightbook.nca.growth import fate, grow, picture
 from weightbook.nca.weights import Weights
 from weightbook.workbook import files
 
@@ -25,6 +25,8 @@ def gallery(
     figure, axes = plt.subplots(*states.shape[:2], figsize=size, squeeze=False)
     for (r, c), axis in np.ndenumerate(axes):
         axis.imshow(picture(states[r, c, crop, crop]))
+        if (outcome := str(fate(states[r, c]))) != "alive":
+            axis.text(0.5, 0.5, outcome, ha="center", va="center", color="#666666", transform=axis.transAxes)
         axis.set(xticks=[], yticks=[])
         axis.spines[:].set(visible=True, color="#dddddd")
         axis.set_title("" if r else columns[c], parse_math=False)

@@ -164,8 +164,11 @@ def _leaves(tree: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _rectangular(items: list | tuple) -> bool:
+    """Whether nested lists are one array. A gap, such as the null that JSON has for NaN, must not hide it."""
     try:
-        return not hasattr(items[0], "shape") and np.array(items).dtype.kind in "if"
+        return not hasattr(items[0], "shape") and any(
+            isinstance(v, int | float) for v in np.array(items, object).flat
+        )
     except (IndexError, ValueError):
         return False
 

@@ -1,8 +1,9 @@
 """Grow organisms, on whichever back end suits the work."""
 
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from operator import length_hint
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -99,7 +100,7 @@ def models_of(weights: Weights | Sequence[Weights]) -> list[Weights]:
 
 def numbers(name: str, values: Any, least: int, most: int) -> list[int]:
     """One whole number or several, as a list."""
-    if isinstance(values, Sized) and getattr(values, "ndim", 1) and len(values) > MOST_LISTED:
+    if np.iterable(values) and length_hint(values) > MOST_LISTED:
         raise WeightbookError(f"Ask for at most {MOST_LISTED:,} {name}s at once.")
     listed = [
         whole_number(f"A {name}", v, least, most) for v in (values if np.iterable(values) else [values])
