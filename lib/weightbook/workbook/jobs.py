@@ -78,8 +78,8 @@ def key(*parts: Any) -> str:
     return hashlib.sha256(repr([versions(), _describe(parts)]).encode()).hexdigest()[:32]
 
 
-def _numbered(number: int, function: Callable[..., Any], arguments: Mapping[str, Any]) -> tuple[int, Any]:
-    return number, function(**arguments)
+def _addressed(path: Path, function: Callable[..., Any], arguments: Mapping[str, Any]) -> tuple[Path, Any]:
+    return path, function(**arguments)
 
 
 def run(
@@ -90,26 +90,33 @@ def run(
     device: str = "cpu",
     workers: int = -1,
     label: str = "jobs",
+    together: Callable[[Sequence[Mapping[str, Any]]], Iterator[Any]] | None = None,
 ) -> list[Any]:
     """`[function(**call) for call in calls]`, computing only what `folder` does not hold.
 
     Several calls run in one single-threaded process a core. Give `workers=1` to a function that uses all
     cores itself. A file is keyed by its name alone, so pass a function the contents, not the path.
+    Equal calls are computed once. `together`, if given, takes all the missing calls in place of `function`
+    and yields their results in order, for a device that gains from working on several at a time.
     """
     bound = [inspect.signature(function).bind(**call).arguments for call in calls]
     paths = [folder / f"{key(function, arguments, device)}.npz" for arguments in bound]
-    results = {}
-    for number, path in enumerate(paths):
+    todo, results = dict(zip(paths, calls, strict=True)), {}
+    for path in todo:
         with contextlib.suppress(WeightbookError):  # absent or damaged: compute it
-            results[number] = store.load(path)
-    todo = [joblib.delayed(_numbered)(n, function, call) for n, call in enumerate(calls) if n not in results]
+            results[path] = store.load(path)
+    todo = {path: call for path, call in todo.items() if path not in results}
     with (
         joblib.parallel_config("loky", n_jobs=workers if len(todo) > 1 else 1, inner_max_num_threads=1),
-        progress(label, len(calls), len(results), shown=len(todo) > 1) as bar,
+        progress(label, len(todo) + len(results), len(results), shown=len(todo) > 1) as bar,
     ):
-        pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        for number, result in pool(todo):
-            store.save(paths[number], result)
-            results[number] = result
+        if together and todo:
+            arriving = zip(todo, together(list(todo.values())), strict=True)
+        else:
+            pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
+            arriving = pool(joblib.delayed(_addressed)(path, function, call) for path, call in todo.items())
+        for path, result in arriving:
+            store.save(path, result)
+            results[path] = result
             bar.update()
-    return [results[number] for number in range(len(calls))]
+    return [results[path] for path in paths]
