@@ -66,9 +66,9 @@ class Run:
         plain = {k: v.tolist() if isinstance(v, np.generic | np.ndarray) else v for k, v in fields.items()}
         self.claims[id] = claims.Claim(id=id, statement=statement, **plain)
 
-    def finish(self) -> HTML:
-        """Write `results.json`, and return the table of claims."""
-        machine = {
+    def finish(self, **inputs: Any) -> HTML:
+        """Write `results.json`, with `inputs` such as a text's hash, and return the table of claims."""
+        machine = inputs | {
             "python": platform.python_version(),
             "machine": platform.machine(),
             "cores": os.cpu_count(),
