@@ -39,10 +39,12 @@ def run(
 @weightbook.command()
 @click.argument("sets", nargs=-1)
 def fetch(sets: tuple[str, ...]) -> None:
-    """Download published data (SETS such as nca; by default, all) and check its hashes."""
+    """Download published data (SETS such as nca; by default, all but gpt2) and check its hashes."""
     from weightbook.workbook import data
 
-    click.echo(f"{len(data.fetch(sets))} files are in {data.folder()}")
+    homes = [data.folder() if data.folder() in file.parents else file.parent for file in data.fetch(sets)]
+    for home in dict.fromkeys(homes):
+        click.echo(f"{homes.count(home)} files are in {home}")
 
 
 @weightbook.command()

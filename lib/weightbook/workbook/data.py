@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from weightbook.workbook import pretrained
 from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.files import shipped
 
@@ -47,12 +48,16 @@ def path(name: str) -> Path:
 
 
 def fetch(sets: Iterable[str] = ()) -> list[Path]:
-    """Download what is missing or damaged in these sets (by default, all). Nothing else uses the network."""
+    """Download what is missing or damaged in these sets (by default, all but the large GPT-2).
+
+    Nothing else uses the network.
+    """
     import pooch
 
     entries = registry()
     known = sorted({set_of(name) for name in entries})
     wanted = set(sets) or set(known)
+    known.append(pretrained.SET)
     if unknown := sorted(wanted - set(known)):
         raise WeightbookError(f"There is no data set {unknown[0]!r}. Choose from {', '.join(known)}.")
     pooch.get_logger().setLevel("WARNING")
@@ -66,4 +71,4 @@ def fetch(sets: Iterable[str] = ()) -> list[Path]:
             raise WeightbookError(
                 f"The download of {file.name} has the wrong hash; it was not kept."
             ) from error
-    return [file for file, _ in files]
+    return [file for file, _ in files] + (pretrained.fetch() if pretrained.SET in wanted else [])
