@@ -1,0 +1,141 @@
+"""The article's 96-member campaign: the plain loop against the library's trainer, with no cached results.
+
+python benchmarks/lineages.py cpu      both sides in whole, at the `full` bed with fewer steps
+python benchmarks/lineages.py steps    one step of each kind of member, at the article's bed on a GPU
+python benchmarks/lineages.py gpu      the whole campaign at the article's bed; the plain loop by its steps
+python benchmarks/lineages.py books    consensus, the book reader and the text reader, small and large
+"""
+
+import argparse
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import lineages_plain as plain
+import numpy as np
+import torch
+
+from weightbook import lineages
+from weightbook.lineages import model, text, training
+from weightbook.workbook import data, devices, jobs
+
+FULL = lineages.Bed(width=64, layers=2, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)  # every one of them ends by copying its result to the host
+    return time.perf_counter() - start, result
+
+
+def campaign(bed, train):
+    return lineages.evolve(lineages.ARTICLE, bed, [0], train)
+
+
+def gains(whole, sharing):
+    return f"{whole:.2f}× = {sharing:.2f}× from shared founders, {whole / sharing:.2f}× from step speed"
+
+
+def cpu(corpus, bed, out):
+    seconds = {}
+
+    def plain_loop(recipes, label):
+        for recipe in recipes:
+            took, trained = timed(plain.train, recipe, corpus)
+            seconds.setdefault(jobs.key(recipe), []).append(took)
+            yield trained
+
+    with tempfile.TemporaryDirectory() as cache:
+        trainer = lineages.Trainer(corpus, cache, "cpu")
+        warm = [lineages.founder(replace(bed, steps=2), "aleph", seed) for seed in range(1, 9)]
+        start, _ = timed(trainer, warm)
+        plain.train(warm[0], corpus)
+        fast, ours = timed(campaign, bed, trainer)
+    slow, theirs = timed(campaign, bed, plain_loop)
+    sharing = sum(map(sum, seconds.values())) / sum(times[0] for times in seconds.values())
+    gap = (ours.ledger().test - theirs.ledger().test).abs().max()
+    print(f"{bed}\nplain loop on {torch.get_num_threads()} threads, 96 members: {slow:.1f} s")
+    print(f"trainer, {len(seconds)} distinct members: {fast:.1f} s, after {start:.1f} s to start its workers")
+    print(gains(slow / fast, sharing))
+    print(f"largest difference in test bits per byte: {gap:.1e}")
+
+
+def step_time(train, bed, few, many):
+    """Seconds a step, from the difference between a short and a longer run, after a warm-up."""
+    _, short, long = (timed(train, replace(bed, steps=steps))[0] for steps in (few, few, many))
+    return (long - short) / (many - few)
+
+
+def kind(bed, head, teachers, seed=0):
+    taught = tuple(model.fresh_weights(bed, head, number) for number in range(teachers))
+    return lineages.Recipe(bed, head, seed, teachers=taught, alpha=0.25 if teachers else 0.0)
+
+
+KINDS = [(head, teachers) for head in ("aleph", "mlp", "tree") for teachers in (0, 2)]
+
+
+def plain_step(corpus, bed, head, teachers):
+    return step_time(lambda bed: plain.train(kind(bed, head, teachers), corpus, "cuda"), bed, 5, 65)
+
+
+def steps(corpus, bed, out):
+    training.COMPILED_WORK = 0 if training.work(bed) >= training.COMPILED_WORK else np.inf  # as in whole runs
+    for head, teachers in KINDS:
+
+        def cohort(bed, head=head, teachers=teachers):
+            recipes = [kind(bed, head, teachers, seed) for seed in range(training.COHORT)]
+            training.train_together(recipes, corpus, "cuda")
+
+        slow, fast = plain_step(corpus, bed, head, teachers), step_time(cohort, bed, 5, 155) / training.COHORT
+        print(f"{head}, {teachers} teachers: {slow * 1e3:.2f} → {fast * 1e3:.2f} ms, {slow / fast:.1f}×")
+
+
+def gpu(corpus, bed, out):
+    with tempfile.TemporaryDirectory() as cache:
+        fast, result = timed(campaign, bed, lineages.Trainer(corpus, out / "cache" if out else cache, "cuda"))
+    recipes = [m.recipe for family in result.families.values() for members in family for m in members]
+    each = {pair: bed.steps * plain_step(corpus, bed, *pair) for pair in KINDS}
+    slow, shared = (
+        sum(each[pair] * n for pair, n in Counter((r.head, len(r.teachers)) for r in some).items())
+        for some in (recipes, {jobs.key(recipe): recipe for recipe in recipes}.values())
+    )
+    print(f"{devices.gpu()}, {bed}\ntrainer, with compiling and scoring: {fast:.0f} s")
+    print("plain steps, ms:", {pair: round(took / bed.steps * 1e3, 1) for pair, took in each.items()})
+    print(f"plain loop, projected from its steps: {slow:.0f} s")
+    print(gains(slow / fast, slow / shared))
+    best = result.ledger().query("rank == 0")
+    print(best.pivot(index="lineage", columns="generation", values="test").round(4))
+
+
+def books(corpus, bed, out):
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (64, 2048):
+            pair = [lineages.random_book(0, rows) + 0.1 * lineages.random_book(seed, rows) for seed in (1, 2)]
+            file = lineages.save_books(Path(folder) / "book.safetensors", {"book": pair[0]})
+            took = [
+                min(timed(*call)[0] for _ in range(2))
+                for call in ((lineages.consensus, pair), (lineages.load_book, file))
+            ]
+            print(f"{rows} rows: consensus of two {took[0] * 1e3:.1f} ms, load_book {took[1] * 1e3:.1f} ms")
+        for size in (text.LEAST_BYTES, text.MOST_BYTES):
+            file = Path(folder) / "text.txt"
+            np.resize(corpus.train[corpus.train < 128], size).tofile(file)
+            print(f"{size:,} bytes: read_text {timed(lineages.read_text, file)[0] * 1e3:.1f} ms")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cpu, steps, gpu, books)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--steps", type=int, help="steps a member")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="gpu: leave the members in a new output folder"
+    )
+    options = parser.parse_args()
+    if options.keep and options.keep.exists():
+        parser.error(f"{options.keep} exists, and results cached there would spoil the timing")
+    bed = FULL if options.part == "cpu" else lineages.Bed()
+    corpus, _ = text.choose_text("", all(map(data.present, text.WIKITEXT)))
+    parts[options.part](corpus, replace(bed, steps=options.steps or bed.steps), options.keep)

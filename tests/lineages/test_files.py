@@ -1,0 +1,84 @@
+import argparse
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from weightbook import lineages
+from weightbook.lineages import text
+from weightbook.workbook.errors import WeightbookError
+
+BOOK = lineages.random_book(0)
+TENSOR = torch.tensor(3 * BOOK)
+PROSE = "A naïve line of text.\n" * 1200
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.safetensors", lambda path: lineages.save_books(path, {"book": np.asfortranarray(BOOK)})),
+        ("a.npy", lambda path: np.save(path, np.asfortranarray(BOOK).astype(">f4"))),
+        ("a.pt", lambda path: torch.save(torch.nn.Parameter(TENSOR), path)),
+        ("a.PT", lambda path: torch.save(TENSOR.bfloat16(), path)),
+        ("a.pth", lambda path: torch.save(TENSOR, path, _use_new_zipfile_serialization=False)),
+        ("a.pt", lambda path: torch.save({"g": 3, "head": {"codebook": TENSOR, "w": torch.eye(9)}}, path)),
+    ],
+)
+def test_a_book_reads_the_same_however_it_was_saved(tmp_path, name, save):
+    save(tmp_path / name)
+    assert np.allclose(lineages.load_book(tmp_path / name), BOOK, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "message"),
+    [
+        ("a.pt", lambda path: torch.save(argparse.Namespace(book=TENSOR), path), "never loaded"),
+        ("a.npy", lambda path: np.save(path, {"book": BOOK}), "never loaded"),
+        ("a.pt", lambda path: torch.save({"a": TENSOR, "b": TENSOR}, path), r"'a' \(64, 4\), 'b'"),
+        ("a.npy", lambda path: np.save(path, 0 * BOOK), "a.npy has a row that is zero"),
+        ("a.npy", lambda path: np.save(path, BOOK.T), "transposed"),
+        ("a.safetensors", lambda path: path.write_bytes(b""), "damaged"),
+        ("a.csv", lambda path: path.touch(), "must end in"),
+        ("a.npy", lambda path: None, "Cannot read"),
+    ],
+)
+def test_a_bad_book_file_is_refused_with_its_cause(tmp_path, name, save, message):
+    save(tmp_path / name)
+    with pytest.raises(WeightbookError, match=message):
+        lineages.load_book(tmp_path / name)
+
+
+def test_one_of_several_books_is_chosen_by_name(tmp_path):
+    path = lineages.save_books(tmp_path / "tree.safetensors", {"a": lineages.random_book(1), "b": BOOK})
+    assert np.allclose(lineages.load_book(path, "b"), BOOK)
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-8", "\r")])
+def test_a_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    (tmp_path / "a.txt").write_text(PROSE, encoding, newline=newline)
+    corpus = lineages.read_text(tmp_path / "a.txt")
+    assert b"".join(split.tobytes() for split in (corpus.train, corpus.valid, corpus.test)) == PROSE.encode()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (PROSE.encode("cp1252"), "not UTF-8 at byte 4"),
+        (("plain" * 5000).encode("utf-16-le"), "UTF-16"),
+        (b"short", "at least 20,000"),
+    ],
+    ids=["cp1252", "utf-16", "short"],
+)
+def test_a_bad_text_is_refused_with_its_cause(tmp_path, content, message):
+    (tmp_path / "a.txt").write_bytes(content)
+    with pytest.raises(WeightbookError, match=message):
+        lineages.read_text(tmp_path / "a.txt")
+
+
+@given(st.integers(1, 40), st.integers(1, 500), st.integers(1, 1000))
+def test_scoring_windows_predict_no_token_twice(context, extra, most):
+    windows = text.windows(np.arange(context + extra), context, most)
+    assert (np.diff(windows) == 1).all()
+    assert len(np.unique(windows[:, 1:])) == windows[:, 1:].size <= max(most, context)
