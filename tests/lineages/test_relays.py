@@ -7,25 +7,24 @@ import pytest
 import torch
 
 from weightbook import lineages
-from weightbook.lineages import gpt2, model, relays, training
+from weightbook.lineages import gpt2, model, probes, relays, text, training
 from weightbook.workbook import data, pretrained
 from weightbook.workbook.errors import WeightbookError
 
 
-def test_relays_start_as_no_change_then_help_a_host_that_stays_frozen(bed, corpus, device):
-    bed = replace(bed, layers=2, scored=1024, batch=16)
-    trained = training.train(lineages.founder(bed, "aleph", 0), corpus)
-    before = copy.deepcopy(trained.weights)
-    run = partial(
-        relays.train_relays, partial(relays.byte_host, trained.weights), corpus, seed=1, device=device
-    )
+def test_relays_start_as_no_change_then_adapt_a_frozen_host_to_another_text(bed, corpus, device):
+    bed, other = replace(bed, layers=2, steps=60, batch=16), lineages.Corpus.of("the tent " * 3000)
+    weights = training.train(lineages.founder(bed, "aleph", 0), corpus).weights
+    before = copy.deepcopy(weights)
+    alone = probes.score(model.tensors(weights), "aleph", text.windows(other.test, bed.context, bed.scored))
+    run = partial(relays.train_relays, partial(relays.byte_host, weights), other, seed=1, device=device)
     untrained = run(bed=replace(bed, steps=0), book=None)
-    assert np.log2(untrained.perplexity) == pytest.approx(trained.test, abs=1e-5 if device == "cpu" else 0.02)
+    assert np.log2(untrained.perplexity) == pytest.approx(alone, abs=1e-5 if device == "cpu" else 0.05)
     assert untrained.openness == pytest.approx([1 / (1 + np.e**3)] * 2)
-    own, implanted = (run(bed=replace(bed, steps=40, rate=0.1), book=book) for book in (None, lineages.random_book(5)))
-    assert max(own.perplexity, implanted.perplexity) < 0.9 * untrained.perplexity
+    own, implanted = (run(bed=bed, book=book) for book in (None, lineages.random_book(5)))
+    assert max(own.perplexity, implanted.perplexity) < 0.8 * untrained.perplexity
     assert own.perplexity != implanted.perplexity and min(implanted.drift) > 0.01
-    np.testing.assert_equal(trained.weights, before)
+    np.testing.assert_equal(weights, before)
 
 
 @pytest.mark.parametrize("half", [False, True])
