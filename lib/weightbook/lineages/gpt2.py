@@ -55,5 +55,8 @@ def host(revision: str, device: str) -> Host:
     from transformers.utils import logging
 
     logging.disable_progress_bar()
-    body = GPT2Model.from_pretrained(pretrained.folder(revision), use_safetensors=True)
+    fused = "gelu_pytorch_tanh"  # GPT-2's own activation, as one operation
+    body = GPT2Model.from_pretrained(
+        pretrained.folder(revision), use_safetensors=True, activation_function=fused
+    )
     return as_host(body.to(device), tuned.has_bfloat16(device))

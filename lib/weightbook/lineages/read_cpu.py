@@ -16,7 +16,7 @@ kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
 @numba.njit(inline="always", fastmath=True, error_model="numpy")
-def _sinh_cosh(cos: float) -> tuple[float, float]:
+def _sinh_cosh(cos: np.float32) -> tuple[np.float32, np.float32]:
     """2·sinh and 2·cosh of 10·cos. A series for exp(u/16), squared four times, vectorises; exp does not."""
     s = SERIES
     e = (((s[0] * cos + s[1]) * cos + s[2]) * cos + s[3]) * cos + s[4]

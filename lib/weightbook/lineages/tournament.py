@@ -109,7 +109,9 @@ def _births(lineage: Lineage, bed: Bed, tournament: int, family: Family) -> list
     for name in model.BOOKS[lineage.head] if lineage.germline else ():
         estate[name] = books.consensus([parent[name] for parent in parents.values()])
     teach = [w for place, w in parents.items() if place >= 0 or lineage.stranger == "book and teacher"]
-    lesson = {"teachers": tuple(teach), "alpha": float(lineage.alpha)} if lineage.alpha else {}
+    lesson: dict[str, Any] = (
+        {"teachers": tuple(teach), "alpha": float(lineage.alpha)} if lineage.alpha else {}
+    )
 
     for birth, recipe in zip(births[:-1], fresh, strict=False):
         heir = replace(recipe, inherited=recipe.inherited | estate, **lesson)

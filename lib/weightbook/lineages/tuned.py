@@ -45,8 +45,8 @@ FUSED = model.Kernels(read=read)
 def compiled() -> model.Kernels:
     """For long training on a GPU. Compiled a block at a time, so that all depths and heads share the work."""
     torch._dynamo.config.recompile_limit = 64  # a form for each bed, with and without gradients
-    parts = (torch.compile(part, dynamic=False) for part in (model.embed, model.block, model.losses))
-    return model.Kernels(read, *parts)
+    fixed: Any = torch.compile(dynamic=False)
+    return model.Kernels(read, fixed(model.embed), fixed(model.block), fixed(model.losses))
 
 
 @cache

@@ -1,0 +1,84 @@
+"""Step through a campaign's families, and through the rounds of a consensus."""
+
+import base64
+import html
+import io
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import ipywidgets
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from weightbook.lineages import books, figures, probes
+from weightbook.lineages.tournament import POPULATION, Campaign, Member
+from weightbook.workbook import plots
+
+
+def _picture(figure: Figure) -> str:
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    plt.close(figure)
+    source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    return f'<img src="{source}" alt="{html.escape(figure.get_suptitle())}" style="max-width:100%">'
+
+
+def _panel(draw: Callable[..., str], *rows: list[Any]) -> ipywidgets.VBox:
+    """Rows of controls, above the page that `draw` makes of their values."""
+    page, controls = ipywidgets.HTML(), [control for row in rows for control in row]
+
+    def redraw(change: Any = None) -> None:
+        page.value = draw(*(control.value for control in controls))
+
+    for control in controls:
+        control.observe(redraw, "value")
+    redraw()
+    return ipywidgets.VBox([*map(ipywidgets.HBox, rows), page])
+
+
+def _stepper(name: str, last: int, value: int) -> ipywidgets.IntSlider:
+    return ipywidgets.IntSlider(value, min=0, max=last, description=name, continuous_update=False)
+
+
+def portrait(member: Member, prompt: str = "The ") -> str:
+    """A member's scores, vitals and sampled text, as HTML."""
+    trained = member.trained
+    scores = {
+        "validation bits": f"{trained.valid:.3f}",
+        "test bits": f"{trained.test:.3f}",
+        "drift": trained.drift,
+    }
+    title = f"Member {member.place} of generation {member.generation}"
+    text = html.escape(probes.sample(trained.weights, member.recipe.head, prompt))
+    table = plots.table([{"": title, "role": member.role} | scores | trained.vitals])
+    return f'{table.data}<pre style="white-space:pre-wrap;line-height:1.3">{text}</pre>'
+
+
+def family_explorer(campaign: Campaign) -> ipywidgets.VBox:
+    """Choose a family, step through its generations, and select a member for its curve, vitals and text."""
+    choices = [(f"{name}, seed {seed}", (name, seed)) for name, seed in campaign.families]
+    families = ipywidgets.Dropdown(options=choices, description="family", layout={"width": "28em"})
+    generation = _stepper("generation", len(campaign.families[families.value]) - 1, 1)
+    member = ipywidgets.ToggleButtons(options=[(f"member {n}", n) for n in range(POPULATION)])
+    member.style.button_width = "7em"
+    prompt = ipywidgets.Text("The ", description="prompt", continuous_update=False)
+    families.observe(
+        lambda change: setattr(generation, "max", len(campaign.families[change.new]) - 1), "value"
+    )
+
+    def draw(key: tuple[str, int], generation: int, place: int, prompt: str) -> str:
+        family = campaign.families[key]
+        return _picture(figures.family_tree(family, generation, place)) + portrait(
+            family[generation][place], prompt
+        )
+
+    return _panel(draw, [families, generation], [member, prompt])
+
+
+def alignment_stepper(some: Iterable[ArrayLike]) -> ipywidgets.VBox:
+    """Step through the rounds of `books.gpa` on these books."""
+    rounds = books.gpa(some)
+    return _panel(
+        lambda step: _picture(figures.alignment(rounds, step)), [_stepper("round", len(rounds) - 1, 0)]
+    )
