@@ -51,7 +51,7 @@ def _arrays(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]
 
 
 def load_book(path: str | Path, name: str | None = None) -> np.ndarray:
-    """The book in a file, with unit rows. Where several arrays could be the book, give its `name`."""
+    """The book (rows, 4) in a file, with unit rows. Where several arrays could be the book, give its `name`."""
     suffix = Path(path).suffix.lower()
     if suffix not in READERS:
         raise WeightbookError(f"{path} is not a book file. Its name must end in {', '.join(READERS)}.")
@@ -73,6 +73,7 @@ def load_book(path: str | Path, name: str | None = None) -> np.ndarray:
     book = found[choices[0]]
     if isinstance(book, torch.Tensor) and book.is_floating_point() and book.numel() <= MOST_BYTES:
         book = book.detach().double()  # numpy has no bfloat16
-    if book.ndim == 2 and book.shape[0] < book.shape[1]:
-        raise WeightbookError(f"The book in {path} has shape {tuple(book.shape)}. Is it transposed?")
+    if (shape := tuple(book.shape))[1:] != (DIMENSIONS,):
+        hint = " Is it transposed?" if shape[:-1] == (DIMENSIONS,) else ""
+        raise WeightbookError(f"The book in {path} has shape {shape}, not (rows, {DIMENSIONS}).{hint}")
     return unit_rows(book, f"The book in {path}")
