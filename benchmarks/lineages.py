@@ -19,9 +19,10 @@ import torch
 
 from weightbook import lineages
 from weightbook.lineages import model, text, training
-from weightbook.workbook import data, devices, jobs
+from weightbook.workbook import data, devices, jobs, notebook, settings
 
 FULL = lineages.Bed(width=64, layers=2, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
+SEEDS = notebook.Run("", settings.Settings(), True, "cpu").seeds("tournaments", 1)  # notebook 06's first
 
 
 def timed(function, *arguments):
@@ -31,7 +32,7 @@ def timed(function, *arguments):
 
 
 def campaign(bed, train):
-    return lineages.evolve(lineages.ARTICLE, bed, [0], train)
+    return lineages.evolve(lineages.ARTICLE, bed, SEEDS, train)
 
 
 def gains(whole, sharing):

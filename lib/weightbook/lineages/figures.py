@@ -57,7 +57,7 @@ def generations(ax: Axes, values: pd.Series, names: Sequence[str], label: str, l
         ax.errorbar(
             x, seeds.mean(), seeds.apply(_error), marker=marker, markersize=4, linewidth=1.2, label=name
         )
-    ax.set(xlabel="generation", ylabel=label, xticks=values[names[0]].index.unique("generation"))
+    ax.set(xlabel="generation", ylabel=label, xticks=values[list(names)].index.unique("generation"))
     if legend:
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 

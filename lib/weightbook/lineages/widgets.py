@@ -1,6 +1,5 @@
 """Step through a campaign's families, and through the rounds of a consensus."""
 
-import base64
 import html
 import io
 from collections.abc import Callable, Iterable
@@ -13,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from weightbook.lineages import books, figures, probes
 from weightbook.lineages.tournament import POPULATION, Campaign, Member
-from weightbook.workbook import plots
+from weightbook.workbook import plots, transfer
 
 
 def _picture(figure: Figure) -> str:
     png = io.BytesIO()
     figure.savefig(png, format="png")
     plt.close(figure)
-    source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    source = transfer.data_url(png.getvalue(), "image/png")
     return f'<img src="{source}" alt="{html.escape(figure.get_suptitle())}" style="max-width:100%">'
 
 
