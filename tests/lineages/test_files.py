@@ -55,9 +55,20 @@ def test_one_of_several_books_is_chosen_by_name(tmp_path):
     assert np.allclose(lineages.load_book(path, "b"), BOOK)
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-8", "\r")])
-def test_a_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
-    (tmp_path / "a.txt").write_text(PROSE, encoding, newline=newline)
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PROSE,
+        "\ufeff" + PROSE.replace("\n", "\r\n"),
+        PROSE.replace("\n", "\r"),
+        PROSE[:-1],
+        PROSE + "\n\n",
+        PROSE.replace("ï", "i\u0308"),
+    ],
+    ids=["clean", "windows", "old mac", "no last newline", "blank lines", "decomposed"],
+)
+def test_a_text_reads_the_same_however_it_was_saved(tmp_path, saved):
+    (tmp_path / "a.txt").write_bytes(saved.encode())
     corpus = lineages.read_text(tmp_path / "a.txt")
     assert b"".join(split.tobytes() for split in (corpus.train, corpus.valid, corpus.test)) == PROSE.encode()
 

@@ -1,7 +1,6 @@
 import json
 from dataclasses import replace
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,7 +93,7 @@ def test_an_interrupted_campaign_resumes_to_the_same_bits(bed, corpus, tmp_path,
         return assess(*arguments)
 
     monkeypatch.setattr(training, "assess", killed_once)
-    monkeypatch.setattr(joblib._parallel_backends, "cpu_count", lambda: 1)  # so that jobs run here
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # so that jobs run here
     with pytest.raises(KeyboardInterrupt):
         run("broken")
     resumed = run("broken")

@@ -1,6 +1,7 @@
 """The bytes that a population learns from, is selected on, and is finally scored on."""
 
 import hashlib
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def python_topics() -> Corpus:
 
 
 def read_text(path: str | Path) -> Corpus:
-    """A UTF-8 file. A byte-order mark and the kind of line ending change nothing."""
+    """A UTF-8 file. How it was saved changes nothing: byte-order mark, line endings, form of accents."""
     try:
         text = files.read(path, MOST_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -56,7 +57,8 @@ def read_text(path: str | Path) -> Corpus:
         raise WeightbookError(
             f"{path} holds zero bytes, as UTF-16 and binary files do. Save it as UTF-8 text."
         )
-    return Corpus.of(text.replace("\r\n", "\n").replace("\r", "\n"), str(path))
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
+    return Corpus.of(text.rstrip() + "\n", str(path))
 
 
 def choose_text(own: str, published: bool) -> tuple[Corpus, str]:

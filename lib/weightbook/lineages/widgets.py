@@ -51,7 +51,8 @@ def portrait(member: Member, prompt: str = "The ") -> str:
     title = f"Member {member.place} of generation {member.generation}"
     text = html.escape(probes.sample(trained.weights, member.recipe.head, prompt))
     table = plots.table([{"": title, "role": member.role} | scores | trained.vitals])
-    return f'{table.data}<pre style="white-space:pre-wrap;line-height:1.3">{text}</pre>'
+    spaced = table.data.replace("<table", '<table cellpadding="6"', 1)
+    return f'{spaced}<pre style="white-space:pre-wrap;line-height:1.3">{text}</pre>'
 
 
 def family_explorer(campaign: Campaign) -> ipywidgets.VBox:
