@@ -51,7 +51,7 @@ def _arrays(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]
 
 
 def load_book(path: str | Path, name: str | None = None) -> np.ndarray:
-    """The book (rows, 4) in a file, with unit rows. Where several arrays could be the book, give its `name`."""
+    """The book (rows, 4) in a file, with unit rows. Where several arrays could be it, give its `name`."""
     suffix = Path(path).suffix.lower()
     if suffix not in READERS:
         raise WeightbookError(f"{path} is not a book file. Its name must end in {', '.join(READERS)}.")
