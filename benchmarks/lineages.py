@@ -1,9 +1,8 @@
 """The article's 96-member campaign: the plain loop against the library's trainer, with no cached results.
 
 python benchmarks/lineages.py cpu      both sides in whole, at the `full` bed with fewer steps
-python benchmarks/lineages.py steps    one step of each kind of member, at the article's bed on a GPU
 python benchmarks/lineages.py gpu      the whole campaign at the article's bed; the plain loop by its steps
-python benchmarks/lineages.py books    consensus, the book reader and the text reader, small and large
+python benchmarks/lineages.py small    consensus, file readers and widgets, on small and large inputs
 """
 
 import argparse
@@ -18,7 +17,7 @@ import numpy as np
 import torch
 
 from weightbook import lineages
-from weightbook.lineages import model, text, training
+from weightbook.lineages import model, text, training, widgets
 from weightbook.workbook import data, devices, jobs, notebook, settings
 
 FULL = lineages.Bed(width=64, layers=2, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
@@ -69,9 +68,9 @@ def step_time(train, bed, few, many):
     return (long - short) / (many - few)
 
 
-def kind(bed, head, teachers, seed=0):
+def kind(bed, head, teachers):
     taught = tuple(model.fresh_weights(bed, head, number) for number in range(teachers))
-    return lineages.Recipe(bed, head, seed, teachers=taught, alpha=0.25 if teachers else 0.0)
+    return lineages.Recipe(bed, head, 0, teachers=taught, alpha=0.25 if teachers else 0.0)
 
 
 KINDS = [(head, teachers) for head in ("aleph", "mlp", "tree") for teachers in (0, 2)]
@@ -79,18 +78,6 @@ KINDS = [(head, teachers) for head in ("aleph", "mlp", "tree") for teachers in (
 
 def plain_step(corpus, bed, head, teachers):
     return step_time(lambda bed: plain.train(kind(bed, head, teachers), corpus, "cuda"), bed, 5, 65)
-
-
-def steps(corpus, bed, out):
-    training.COMPILED_WORK = 0 if training.work(bed) >= training.COMPILED_WORK else np.inf  # as in whole runs
-    for head, teachers in KINDS:
-
-        def cohort(bed, head=head, teachers=teachers):
-            recipes = [kind(bed, head, teachers, seed) for seed in range(training.COHORT)]
-            training.train_together(recipes, corpus, "cuda")
-
-        slow, fast = plain_step(corpus, bed, head, teachers), step_time(cohort, bed, 5, 155) / training.COHORT
-        print(f"{head}, {teachers} teachers: {slow * 1e3:.2f} → {fast * 1e3:.2f} ms, {slow / fast:.1f}×")
 
 
 def gpu(corpus, bed, out):
@@ -110,7 +97,7 @@ def gpu(corpus, bed, out):
     print(best.pivot(index="lineage", columns="generation", values="test").round(4))
 
 
-def books(corpus, bed, out):
+def small(corpus, bed, out):
     with tempfile.TemporaryDirectory() as folder:
         for rows in (64, 2048):
             pair = [lineages.random_book(0, rows) + 0.1 * lineages.random_book(seed, rows) for seed in (1, 2)]
@@ -124,10 +111,22 @@ def books(corpus, bed, out):
             file = Path(folder) / "text.txt"
             np.resize(corpus.train[corpus.train < 128], size).tofile(file)
             print(f"{size:,} bytes: read_text {timed(lineages.read_text, file)[0] * 1e3:.1f} ms")
+    for size in (FULL, bed):
+        brief = replace(size, steps=1, batch=1, scored=1)
+        family = lineages.evolve(
+            [lineages.Lineage("one", generations=2)],
+            brief,
+            SEEDS,
+            lambda recipes, _: training.train_together(recipes, corpus),
+        )
+        member = widgets.family_explorer(family).children[1].children[0]
+        print(f"width {size.width}: selecting a member {timed(setattr, member, 'value', 1)[0]:.2f} s")
+    rounds = widgets.alignment_stepper(map(lineages.random_book, range(3))).children[0].children[0]
+    print(f"stepping a round of alignment {timed(setattr, rounds, 'value', 1)[0]:.2f} s")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cpu, steps, gpu, books)}
+    parts = {part.__name__: part for part in (cpu, gpu, small)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--steps", type=int, help="steps a member")
