@@ -5,7 +5,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from weightbook.workbook import data, notebook
+from weightbook.workbook import data, notebook, settings
 from weightbook.workbook.errors import WeightbookError
 
 
@@ -62,6 +62,15 @@ def test_a_damaged_file_is_refused_and_fetched_again(served):
 def test_an_unknown_set_is_named(served):
     with pytest.raises(WeightbookError, match="'set-c'. Choose from set-a, set-b"):
         data.fetch(["set-c"])
+
+
+def test_a_readers_own_file_is_the_subject_and_needs_no_published_data(served):
+    class Mine(settings.Settings):
+        TEXT: str
+
+    values = {"DATA": "published", "TEXT": "novel.txt"}
+    run = notebook.start("x", values, needs=["set-a/a"], own="TEXT", settings=Mine, takes={"full": ""})
+    assert (run.data, run.published) == ("own", False)
 
 
 def test_the_data_setting_chooses_the_subject(served):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from weightbook.lineages import model, probes, tuned
 from weightbook.lineages.model import Bed, Head, Weights
 from weightbook.lineages.text import Corpus, windows
 from weightbook.workbook import devices, jobs
+from weightbook.workbook.devices import one_thread
 from weightbook.workbook.errors import WeightbookError
 
 COHORT = 8  # members that share a GPU at one time
@@ -121,17 +121,6 @@ class Learner:
         self.adam.zero_grad()
         self.curve.index_copy_(0, self.clock, surprise.detach()[None])
         self.clock += 1
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums depend on the number of threads, and a result must not depend on which process computed it."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def train_together(recipes: Sequence[Recipe], corpus: Corpus, device: str = "cpu") -> list[Trained]:

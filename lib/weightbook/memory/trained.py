@@ -1,7 +1,6 @@
 """The encoders trained by gradient descent: the report's A1, and A3, which it proposes."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,20 +21,10 @@ from weightbook.memory.organs import (
     outcome_code,
     tokens,
 )
+from weightbook.workbook.devices import one_thread
 
 RANK, TARGET_TOKENS = 3, 12  # A1
 CUES, CORRECTION_CUES = 600, 64  # A3: as many bytes as fit under the report's threshold
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """These matrices are too small to share out: more threads only wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _tensor(values: Any) -> Tensor:
@@ -62,7 +51,7 @@ def a1_targets(episodes: Sequence[Episode]) -> np.ndarray:
     return np.hstack([[outcome_code(episode) + 0.2 for episode in episodes], present])
 
 
-@_one_thread()
+@one_thread()
 def train_a1(
     models: Sequence[LowRankAutoencoder],
     frozen: Sequence[bool],
@@ -154,7 +143,7 @@ class Consolidated:
     def latents(self, texts: Sequence[str]) -> Tensor:
         return _latent(bags(texts, self.identity.seed, CUES), self.encoder.matrices()[0])
 
-    @_one_thread()
+    @one_thread()
     def probabilities(self, texts: Sequence[str], choices: Sequence[str]) -> np.ndarray:
         identity = _tensor(self.identity.z), _tensor(self.identity.rows(choices))
         return _scores(self.latents(texts), *identity).softmax(dim=1).numpy()
@@ -162,7 +151,7 @@ class Consolidated:
     def answers(self, texts: Sequence[str], choices: Sequence[str]) -> list[str]:
         return [choices[n] for n in self.probabilities(texts, choices).argmax(axis=1)]
 
-    @_one_thread()
+    @one_thread()
     def reconstruction(self, texts: Sequence[str], labels: Sequence[str]) -> float:
         """F1 of the corrections' hashed words, decoded from the queries."""
         decoder = self.encoder.matrices()[1]
@@ -174,7 +163,7 @@ class Consolidated:
         return joint_status(self.encoder, self.identity, include_size)
 
 
-@_one_thread()
+@one_thread()
 def train_a3(
     examples: Sequence[tuple[str, str]],
     loss: Callable[[Step], Tensor],

@@ -1,5 +1,7 @@
 """Which processor does the work."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from weightbook.workbook.errors import WeightbookError
@@ -11,6 +13,19 @@ def gpu() -> str | None:
     import torch
 
     return torch.cuda.get_device_name() if torch.cuda.is_available() else None
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch to one thread: its sums depend on the count, and small products gain nothing from more."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def choose(device: str, gains: bool = True) -> str:

@@ -21,9 +21,13 @@ T = TypeVar("T")
 class Run:
     name: str
     settings: Settings
-    published: bool  # whether the subject is the published data
+    data: str  # the subject: "published", "bundled", or the reader's "own"
     device: str  # "cpu"; "cuda"; or "auto" where a GPU is there for work large enough to gain
     claims: "dict[str, claims.Claim]" = field(default_factory=dict)
+
+    @property
+    def published(self) -> bool:
+        return self.data == "published"
 
     @property
     def seed(self) -> int:
@@ -76,7 +80,7 @@ class Run:
         results = claims.Results(
             notebook=self.name,
             profile=self.settings.PROFILE,
-            data="published" if self.published else "bundled",
+            data=self.data,
             parameters=self.settings.model_dump(mode="json"),
             environment=machine | jobs.versions() | {"gpu": None if self.device == "cpu" else devices.gpu()},
             claims=list(self.claims.values()),
@@ -93,26 +97,35 @@ def start(
     *,
     takes: Mapping[str, str],
     needs: Sequence[str] = (),
+    own: str = "",
     settings: type[Settings] = Settings,
     uses_gpu: bool = True,
 ) -> Run:
     """Check the parameters among the notebook's `variables`, and say what this run will use.
 
-    `needs` names the published files of the notebook's subject; `takes` is its time in each profile.
+    `needs` names the published files of the notebook's subject, and `own` the parameter that replaces them
+    with the reader's file. `takes` is its time in each profile.
     """
     for cell in variables.get("In", ()):
         if cell.startswith("# Parameters\n"):  # papermill's, which only warns of a misspelt name
             refuse_unknown(assigned(cell), settings.model_fields)
     values = settings.read(variables)
+    brought = getattr(values, own) if own else ""
+    needs = () if brought else needs
     at_hand = all(map(data.present, needs))
     published = bool(needs) and (values.DATA == "published" or (values.DATA == "auto" and at_hand))
     for file in needs if published else ():
         data.path(file)
     on_gpu = devices.choose(values.DEVICE, uses_gpu) == "cuda" and uses_gpu
-    run = Run(name, values, published, values.DEVICE if on_gpu else "cpu")
+    run = Run(
+        name,
+        values,
+        "published" if published else "own" if brought else "bundled",
+        values.DEVICE if on_gpu else "cpu",
+    )
     plots.use_style()
 
-    subject = "published" if published else "bundled" if needs else "generated here"
+    subject = run.data if needs else brought or "generated here"
     if not at_hand and values.DATA == "auto":
         subject += f" (`weightbook fetch {data.set_of(needs[0])}` brings the published files)"
     processor = f"{devices.gpu()}" if on_gpu else f"CPU, {os.cpu_count()} cores"
