@@ -1,0 +1,2 @@
+from .config import *
+from .world import World
