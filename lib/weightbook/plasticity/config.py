@@ -29,7 +29,7 @@ class Config:
     # The land: a torus of side × side cells.
     side: Annotated[int, Field(ge=16, le=400)] = 96
     founders: Annotated[int, Field(ge=1)] = 800
-    regrowth: Fraction = 0.02  # ripeness gained a tick, on soil of mean fertility
+    regrowth: Fraction = 0.014  # ripeness gained a tick, on soil of mean fertility
     wet_share: Fraction = 0.25  # of cells that hold water
     climate: Fraction = 0.6  # the hottest cell is this far above 0, the coldest as far below
     season: Fraction = 0.2  # amplitude of the yearly swing
@@ -43,6 +43,7 @@ class Config:
     thirst: Fraction = 0.004
     burn: Fraction = 0.02  # injury a tick for each degree outside the tolerated band
     toxin: Fraction = 0.0  # injury from a whole fruit of the organism's toxic kind; 0: both nourish
+    taste: Annotated[float, Field(ge=0, le=100)] = 3.0  # a fruit underfoot is sensed this much more strongly
     breed_every: Ticks = 20
 
     # The rule.

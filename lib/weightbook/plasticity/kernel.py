@@ -14,6 +14,7 @@ from numpy import uint64 as u64
 
 from .config import Config
 from .land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER
+from .lanes import WIDTH, clip, load, magnitude, prefetch, spread, store
 from .organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, OUTPUTS, TOXIC
 from .stages import DRINK, INGEST, LOOK_X, LOOK_Y, MARK, MOVE_X, MOVE_Y, REGULATE, REST
 
@@ -21,22 +22,28 @@ BELOW, ABOVE = INPUTS + HIDDEN + 1, HIDDEN + 1
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 TINY = f32(1e-15)  # added to presynaptic activity, so that an idle trace never decays into slow denormals
 PER_THREAD = 100  # with fewer organisms than this each, waking threads costs more than it saves
+# A rational fit of tanh that is good to float32, highest power first. The coefficients are Eigen's.
+TANH_TOP = np.array(
+    [-2.76076848e-16, 2.00018790e-13, -8.60467152e-11, 5.12229709e-8, 1.48572236e-5, 6.37261929e-4, 4.89352456e-3],
+    f32,
+)
+TANH_BOTTOM = np.array([1.19825839e-6, 1.18534706e-4, 2.26843463e-3, 4.89352519e-3], f32)
 # Indexed by unit: the hidden ones, then the outputs.
-SCRATCH = np.dtype([("pre", "f4", 128), *[(name, "f4", 32) for name in ("chance", "total", "post", "moved")]])
+SCRATCH = np.dtype([("pre", "f4", 128), ("chance", "f4", 32), ("post", "f4", 32), ("sums", "f4", 64)])
 
 OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-helper = numba.njit(**OPTIONS, no_cpython_wrapper=True, _nrt=False)
+helper = numba.njit(**OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
 @helper
 def tanh(x: Any) -> Any:
-    """A rational fit, good to float32 (Eigen's coefficients). Unlike libm's tanh, it vectorises."""
-    x = min(max(x, f32(-7.9)), f32(7.9))
-    s = x * x
-    top = f32(-8.60467152e-11) + s * (f32(2.00018790e-13) + s * f32(-2.76076848e-16))
-    top = f32(6.37261929e-4) + s * (f32(1.48572236e-5) + s * (f32(5.12229709e-8) + s * top))
-    bottom = f32(2.26843463e-3) + s * (f32(1.18534706e-4) + s * f32(1.19825839e-6))
-    return x * (f32(4.89352456e-3) + s * top) / (f32(4.89352519e-3) + s * bottom)
+    x = clip(x, spread(f32(7.9)))
+    square, top, bottom = x * x, spread(ZERO), spread(ZERO)
+    for i in range(len(TANH_TOP)):
+        top = top * square + spread(TANH_TOP[i])
+    for i in range(len(TANH_BOTTOM)):
+        bottom = bottom * square + spread(TANH_BOTTOM[i])
+    return x * top / bottom
 
 
 @helper
@@ -50,7 +57,7 @@ def sense(o: Any, land: Any, law: Any, w: Any, sine: Any, cosine: Any) -> None:
     for k in range(9):
         distance = 1 if k < 5 else int(o.reach)
         x, y = wrap(o.x + distance * LOOK_X[k], law.side), wrap(o.y + distance * LOOK_Y[k], law.side)
-        fruit = gain if land[RIPENESS, y, x] >= ONE else ZERO
+        fruit = gain * np.floor(land[RIPENESS, y, x]) * (law.taste if k == 0 else ONE)
         kind = land[KIND, y, x] if law.cues else HALF
         w.pre[k], w.pre[9 + k] = fruit * (ONE - kind), fruit * kind
         w.pre[18 + k] = gain * land[WATER, y, x]
@@ -63,6 +70,12 @@ def sense(o: Any, land: Any, law: Any, w: Any, sine: Any, cosine: Any) -> None:
 
 
 @helper
+def weights(o: Any, law: Any, k: Any) -> Any:
+    inherited = load(o.genome, k)
+    return inherited + spread(o.plasticity_scale) * load(o.acquired, k) if law.plastic else inherited
+
+
+@helper
 def think(o: Any, law: Any, w: Any, tick: Any) -> None:
     """Leaves each layer's presynaptic activity in `w.pre` and its postsynaptic factor in `w.post`."""
     counter = (o.id << u64(37)) + u64(tick * 32)
@@ -71,21 +84,27 @@ def think(o: Any, law: Any, w: Any, tick: Any) -> None:
         z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> u64(27))) * u64(0x94D049BB133111EB)
         w.chance[j] = f32(np.int32(z >> u64(40))) * f32(2.0**-24)
-        w.total[j] = ZERO
     for j in range(HIDDEN):
         w.pre[INPUTS + j] = o.hidden[j]
     w.pre[BELOW - 1] = w.pre[BELOW + HIDDEN] = ONE
-    forward(o, w, 0, 0, BELOW, 0, HIDDEN)
-    jitter = law.jitter if law.centred else ZERO
-    for j in range(HIDDEN):
-        noise = (TWO * w.chance[j] - ONE) * jitter
-        w.pre[BELOW + j] = o.hidden[j] = tanh(w.total[j] + noise)
-        w.post[j] = TWO * noise if law.centred else o.hidden[j]
-    forward(o, w, FIRST, BELOW, ABOVE, HIDDEN, OUTPUTS)
-    for j in range(HIDDEN, HIDDEN + OUTPUTS):
-        w.total[j] = tanh(w.total[j])
+    a = b = c = out = spread(ZERO)
+    for i in range(BELOW):
+        pre, k = spread(w.pre[i]), i * HIDDEN
+        a = a + pre * weights(o, law, k)
+        b = b + pre * weights(o, law, k + WIDTH)
+        c = c + pre * weights(o, law, k + 2 * WIDTH)
+    jitter = spread(law.jitter if law.centred else ZERO)
+    for j, total in ((0, a), (WIDTH, b), (2 * WIDTH, c)):
+        noise = (spread(TWO) * load(w.chance, j) - spread(ONE)) * jitter
+        hidden = tanh(total + noise)
+        store(o.hidden, j, hidden)
+        store(w.pre, BELOW + j, hidden)
+        store(w.post, j, noise + noise if law.centred else hidden)
+    for i in range(ABOVE):
+        out = out + spread(w.pre[BELOW + i]) * weights(o, law, FIRST + i * OUTPUTS)
+    store(w.post, HIDDEN, tanh(out))
     for j in range(OUTPUTS):
-        output, luck = w.total[HIDDEN + j], w.chance[HIDDEN + j]
+        output, luck = w.post[HIDDEN + j], w.chance[HIDDEN + j]
         if j < 2:
             expected = output * o.speed
             o.action[j] = f32(luck < expected) - f32(luck < -expected)
@@ -96,26 +115,14 @@ def think(o: Any, law: Any, w: Any, tick: Any) -> None:
 
 
 @helper
-def forward(o: Any, w: Any, at: Any, row: Any, rows: Any, unit: Any, units: Any) -> None:
-    scale = o.plasticity_scale
-    for i in range(rows):
-        pre = w.pre[row + i]
-        for j in range(units):
-            k = at + i * units + j
-            w.total[unit + j] += pre * (o.genome[k] + scale * o.acquired[k])
-
-
-@helper
-def reinforce(o: Any, law: Any, w: Any, step: Any, at: Any, row: Any, rows: Any, unit: Any, units: Any) -> None:
-    decay, trace_clip, weight_clip = o.trace_decay, law.trace_clip, law.weight_clip
-    for i in range(rows):
-        pre = w.pre[row + i]
-        for j in range(units):
-            k = at + i * units + j
-            trace = min(max(decay * o.trace[k] + pre * w.post[unit + j], -trace_clip), trace_clip)
-            acquired = min(max(o.acquired[k] + step * trace, -weight_clip), weight_clip)
-            w.moved[unit + j] += abs(acquired - o.acquired[k])
-            o.trace[k], o.acquired[k] = trace, acquired
+def reinforce(o: Any, law: Any, k: Any, coincidence: Any, step: Any) -> Any:
+    """The rule on eight weights. Returns how far each moved."""
+    trace = clip(spread(o.trace_decay) * load(o.trace, k) + coincidence, spread(law.trace_clip))
+    old = load(o.acquired, k)
+    new = clip(old + step * trace, spread(law.weight_clip))
+    store(o.trace, k, trace)
+    store(o.acquired, k, new)
+    return magnitude(new - old)
 
 
 @helper
@@ -159,7 +166,7 @@ def act_and_metabolise(o: Any, land: Any, law: Any, sine: Any) -> None:
 
 
 @helper
-def learn(o: Any, law: Any, w: Any) -> None:
+def learn(o: Any, following: Any, law: Any, w: Any) -> None:
     modulator = ZERO
     for j in range(4):
         modulator += o.reinforcement[j] * o.changes[j]
@@ -168,28 +175,40 @@ def learn(o: Any, law: Any, w: Any) -> None:
     for i in range(BELOW + ABOVE):
         w.pre[i] = w.pre[i] - o.mean[i] if abs(w.pre[i] - o.mean[i]) > TINY else TINY
         o.mean[i] += centring * w.pre[i]
-    for j in range(32):
-        w.moved[j] = ZERO
-    step = o.learning_rate * (o.heard if law.shuffled else o.modulator)
-    reinforce(o, law, w, step, 0, 0, BELOW, 0, HIDDEN)
-    reinforce(o, law, w, step, FIRST, BELOW, ABOVE, HIDDEN, OUTPUTS)
-    moved = ZERO
-    for j in range(32):
-        moved += w.moved[j]
-    o.bill = law.change_cost * moved
+    step = spread(o.learning_rate * (o.heard if law.shuffled else o.modulator))
+    moved = spread(ZERO)
+    for i in range(BELOW):
+        pre, row = spread(w.pre[i]), spread(ZERO)
+        for j in range(0, HIDDEN, WIDTH):
+            row = row + reinforce(o, law, i * HIDDEN + j, pre * load(w.post, j), step)
+        moved = moved + row
+        for j in (0, 16):  # the memory bus would otherwise idle here
+            prefetch(following.genome, i * HIDDEN + j)
+            prefetch(following.acquired, i * HIDDEN + j)
+            prefetch(following.trace, i * HIDDEN + j)
+    for i in range(ABOVE):
+        coincidence = spread(w.pre[BELOW + i]) * load(w.post, HIDDEN)
+        moved = moved + reinforce(o, law, FIRST + i * OUTPUTS, coincidence, step)
+    store(w.sums, 0, moved)
+    moved_in_all = ZERO
+    for j in range(WIDTH):
+        moved_in_all += w.sums[j]
+    o.bill = law.change_cost * moved_in_all
 
 
 @helper
 def live(organisms: Any, start: Any, stop: Any, land: Any, law: Any, w: Any, tick: Any) -> None:
     angle = 2 * np.pi * tick / law.year
     sine, cosine = f32(np.sin(angle)), f32(np.cos(angle))
-    for i in range(start, stop):
+    onward = 1 - 2 * (tick % 2)  # sweep to and fro, so as to begin with whoever is still in the cache
+    for n in range(stop - start):
+        i = start + n if onward > 0 else stop - 1 - n
         o = organisms[i]
         sense(o, land, law, w, sine, cosine)
         think(o, law, w, tick)
         act_and_metabolise(o, land, law, sine)
         if law.plastic:
-            learn(o, law, w)
+            learn(o, organisms[min(max(i + onward, start), stop - 1)], law, w)
 
 
 @helper

@@ -44,7 +44,7 @@ def sense(o: np.ndarray, land: np.ndarray, config: Config, tick: int) -> np.ndar
     distance = np.where(np.arange(9) < 5, 1, o["reach"].astype(int)[:, None])
     y, x = o["y"][:, None] + distance * LOOK_Y, o["x"][:, None] + distance * LOOK_X
     seen = land[:, y % config.side, x % config.side]
-    ripe = seen[RIPENESS] >= 1
+    ripe = (seen[RIPENESS] >= 1) * np.where(np.arange(9) == 0, config.taste, 1)
     kind = seen[KIND] if config.cues else np.float32(0.5)
     sine, cosine = weather(config, tick)
     air = seen[CLIMATE] + config.season * sine
