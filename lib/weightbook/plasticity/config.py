@@ -84,3 +84,7 @@ class Config:
 
 CANONICAL = Config()
 REDUCED = Config(side=34, founders=100)  # an eighth of the area
+# One fruit in two is poison, so more grows; and a founder's small reinforcement weights are felt.
+TOXIC = Config(
+    side=34, founders=300, regrowth=0.05, fruit_energy=0.12, toxin=0.1, rule="centred", salience=100.0
+)

@@ -15,16 +15,25 @@ from numpy import uint64 as u64
 from .config import Config
 from .land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER
 from .lanes import WIDTH, clip, load, magnitude, prefetch, spread, store
-from .organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, OUTPUTS, TOXIC
+from .organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, OUTPUTS, POISON
 from .stages import DRINK, INGEST, LOOK_X, LOOK_Y, MARK, MOVE_X, MOVE_Y, REGULATE, REST
 
 BELOW, ABOVE = INPUTS + HIDDEN + 1, HIDDEN + 1
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 TINY = f32(1e-15)  # added to presynaptic activity, so that an idle trace never decays into slow denormals
+LINE = 16  # float32 numbers in a cache line
 PER_THREAD = 100  # with fewer organisms than this each, waking threads costs more than it saves
 # A rational fit of tanh that is good to float32, highest power first. The coefficients are Eigen's.
 TANH_TOP = np.array(
-    [-2.76076848e-16, 2.00018790e-13, -8.60467152e-11, 5.12229709e-8, 1.48572236e-5, 6.37261929e-4, 4.89352456e-3],
+    [
+        -2.76076848e-16,
+        2.00018790e-13,
+        -8.60467152e-11,
+        5.12229709e-8,
+        1.48572236e-5,
+        6.37261929e-4,
+        4.89352456e-3,
+    ],
     f32,
 )
 TANH_BOTTOM = np.array([1.19825839e-6, 1.18534706e-4, 2.26843463e-3, 4.89352519e-3], f32)
@@ -32,7 +41,8 @@ TANH_BOTTOM = np.array([1.19825839e-6, 1.18534706e-4, 2.26843463e-3, 4.89352519e
 SCRATCH = np.dtype([("pre", "f4", 128), ("chance", "f4", 32), ("post", "f4", 32), ("sums", "f4", 64)])
 
 OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-helper = numba.njit(**OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+# Helpers are inlined, are never called from Python, and count no references.
+helper: Any = numba.njit(**OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False})
 
 
 @helper
@@ -129,7 +139,7 @@ def reinforce(o: Any, law: Any, k: Any, coincidence: Any, step: Any) -> Any:
 def act_and_metabolise(o: Any, land: Any, law: Any, sine: Any) -> None:
     x, y = u64(o.x), u64(o.y)
     toxic = law.toxin > ZERO and land[KIND, y, x] == o.toxic_kind
-    underfoot = (TOXIC if toxic else GOOD) if land[RIPENESS, y, x] >= ONE else BARE
+    underfoot = (POISON if toxic else GOOD) if land[RIPENESS, y, x] >= ONE else BARE
     eats = o.action[INGEST] > ZERO and underfoot != BARE
     portion = o.bite / land[CROWD, y, x] if eats else ZERO
     meal, poison = (ZERO, portion * law.toxin) if toxic else (portion, ZERO)
@@ -182,13 +192,12 @@ def learn(o: Any, following: Any, law: Any, w: Any) -> None:
         for j in range(0, HIDDEN, WIDTH):
             row = row + reinforce(o, law, i * HIDDEN + j, pre * load(w.post, j), step)
         moved = moved + row
-        for j in (0, 16):  # the memory bus would otherwise idle here
-            prefetch(following.genome, i * HIDDEN + j)
-            prefetch(following.acquired, i * HIDDEN + j)
-            prefetch(following.trace, i * HIDDEN + j)
+        for line in range(5):  # the memory bus would idle here: fetch the whole of the next record
+            prefetch(following.acquired, LINE * (5 * i + line))
     for i in range(ABOVE):
         coincidence = spread(w.pre[BELOW + i]) * load(w.post, HIDDEN)
         moved = moved + reinforce(o, law, FIRST + i * OUTPUTS, coincidence, step)
+        prefetch(following.acquired, LINE * (5 * BELOW + i))
     store(w.sums, 0, moved)
     moved_in_all = ZERO
     for j in range(WIDTH):
@@ -221,6 +230,8 @@ def settle_and_die(organisms: Any, count: Any, land: Any, law: Any) -> Any:
     alive = 0
     for i in range(count):
         o = organisms[i]
+        for line in range(4):  # records lie too far apart for the processor to see the next one coming
+            prefetch(organisms[min(i + 8, count - 1)].action, LINE * line)
         if o.bitten >= 0:
             land[RIPENESS, o.bitten // law.side, o.bitten % law.side] = ZERO
         land[SCENT, o.y, o.x] += max(o.action[MARK], ZERO) * o.musk

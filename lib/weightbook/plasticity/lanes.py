@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
 WIDTH = 8
 VECTOR, INDEX = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
 

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from weightbook.workbook.errors import WeightbookError, whole_number
+
 from . import stages
 from .config import Config
-from .organism import BARE, CHANGES, GOOD, NEURAL, TOXIC
+from .organism import BARE, CHANGES, GOOD, NEURAL, POISON
 from .world import World
 
 TRACKED = ("generation", *NEURAL)
@@ -18,7 +20,7 @@ def _ingest_rate(tally: np.ndarray) -> np.ndarray:
     return tally[..., 1] / np.where(ticks > 0, ticks, np.nan)
 
 
-def behaviour(o: np.ndarray, config: Config) -> dict[str, np.ndarray]:
+def behaviour(o: np.ndarray | dict[str, np.ndarray], config: Config) -> dict[str, np.ndarray]:
     """Per organism that has lived through both windows.
 
     choice: P(ingest | nourishing fruit underfoot) − P(ingest | none), late minus early.
@@ -27,11 +29,11 @@ def behaviour(o: np.ndarray, config: Config) -> dict[str, np.ndarray]:
     """
     tally = o["tally"]
     good = _ingest_rate(tally[:, :, GOOD])
-    choice = good - _ingest_rate(tally[:, :, BARE] + tally[:, :, TOXIC])
+    choice = good - _ingest_rate(tally[:, :, BARE] + tally[:, :, POISON])
     return {
         "choice": choice[:, 1] - choice[:, 0],
         "intake": (o["meals"][:, 1] - o["meals"][:, 0]) / config.window,
-        "D": good[:, 1] - _ingest_rate(tally[:, 1, TOXIC]),
+        "D": good[:, 1] - _ingest_rate(tally[:, 1, POISON]),
     }
 
 
@@ -61,14 +63,15 @@ def census(world: World) -> dict[str, float]:
 
 
 def observe(world: World, ticks: int, burn_in: int = 0, states: int = 0) -> dict[str, np.ndarray]:
-    """Run a new world for `ticks`, scoring each organism that completes its late window after `burn_in`.
+    """Run a world for `ticks`, scoring each organism that completes its late window after `burn_in`.
 
     Returns each measure of `behaviour` as its mean, NAME_sd and NAME_n; history_NAME, about 100 censuses;
     and probe_NAME for `states` organisms drawn at random moments after `burn_in`. Memory does not grow.
     """
     config, every = world.config, world.config.breed_every
     if not 0 <= burn_in < ticks or ticks % every:
-        raise ValueError(f"ticks={ticks} must be a multiple of {every}, and above burn_in={burn_in}")
+        raise WeightbookError(f"ticks={ticks} must be a multiple of {every}, and above burn_in={burn_in}")
+    world.run(-world.tick % every)
     rng = np.random.default_rng([world.seed, 3, world.stream])
     steps, skipped = ticks // every, burn_in // every
     samples = np.bincount(rng.integers(skipped, steps, states), minlength=steps)
@@ -100,13 +103,20 @@ def observe(world: World, ticks: int, burn_in: int = 0, states: int = 0) -> dict
     }
 
 
+def trial(
+    config: Config, seed: int, ticks: int, burn_in: int = 0, states: int = 0, stream: int = 0
+) -> dict[str, np.ndarray]:
+    """`observe` a world from its founding."""
+    return observe(World(config, seed, stream), ticks, burn_in, states)
+
+
 def assay(config: Config, seed: int, genes: np.ndarray | None = None, ticks: int = 600) -> dict[str, float]:
     """Newborn clones of `genes` (or random founders) on the land of `seed`, for a fixed life.
 
     Nobody breeds and whoever would die is restored, so the means carry no survivor bias. D is that of
     the last third of the life; `encounters` counts that third's ticks on a ripe fruit.
     """
-    third = ticks // 3
+    third = whole_number("ticks", ticks, 3, 1_000_000) // 3
     config = replace(config, assay=True, window=third, late=ticks - third, breed_every=ticks)
     o = World(config, seed, genes=genes).run(ticks).organisms
     scores = behaviour(o, config)["D"]

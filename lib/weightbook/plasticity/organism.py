@@ -11,7 +11,7 @@ INPUTS, HIDDEN, OUTPUTS = 53, 24, 8
 ACTIONS = ("move_x", "move_y", "ingest", "drink", "rest", "regulate", "mark", "court")
 CHANGES = ("energy", "hydration", "damage", "comfort")
 # Ticks are tallied by what lay underfoot and by whether the organism tried to ingest it.
-BARE, GOOD, TOXIC = range(3)
+BARE, GOOD, POISON = range(3)
 
 FIRST = (INPUTS + HIDDEN + 1) * HIDDEN  # senses, last hidden state and a bias, into the hidden units
 WEIGHTS = FIRST + (HIDDEN + 1) * OUTPUTS  # 2,072
@@ -57,7 +57,19 @@ NEURAL = {
 # Standard deviations of the founders' draws, before squashing.
 FOUNDER_SPREAD = {"weights": 0.2, "genes": 0.5, "reinforcement": 0.1}
 
-_STATE = "energy hydration health heat upkeep bill modulator heard eaten gained spent".split()
+_STATE = [
+    "energy",
+    "hydration",
+    "health",
+    "heat",
+    "upkeep",
+    "bill",
+    "modulator",
+    "heard",
+    "eaten",
+    "gained",
+    "spent",
+]
 _FIELDS = np.dtype(
     [
         ("acquired", "f4", WEIGHTS),
@@ -71,7 +83,7 @@ _FIELDS = np.dtype(
         ("changes", "f4", len(CHANGES)),
         ("reinforcement", "f4", len(CHANGES)),
         *[(name, "f4") for name in [*BODY, *NEURAL, *_STATE]],
-        ("tally", "i4", (2, 3, 2)),  # [early or late, BARE GOOD or TOXIC, tried to ingest]
+        ("tally", "i4", (2, 3, 2)),  # [early or late, BARE GOOD or POISON, tried to ingest]
         ("meals", "f4", 2),  # nourishing fruit eaten, early and late
         *[(name, "i4") for name in ("x", "y", "bitten", "age", "generation", "toxic_kind", "rescues")],
     ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from .config import Config
 from .land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER, count_crowd
-from .organism import BARE, GOOD, HIDDEN, OUTPUTS, TOXIC, layers
+from .organism import BARE, GOOD, HIDDEN, OUTPUTS, POISON, WEIGHTS, layers
 
 MOVE_X, MOVE_Y, INGEST, DRINK, REST, REGULATE, MARK, COURT = range(OUTPUTS)
 # Here, the four neighbours, and the same four directions at the distance of the `reach` gene.
@@ -55,9 +55,11 @@ def sense(o: np.ndarray, land: np.ndarray, config: Config, tick: int) -> np.ndar
     return np.column_stack([o["acuity"][:, None] * outer, *inner, *clocks]).astype(np.float32)
 
 
-def think(o: np.ndarray, senses: np.ndarray, chance: np.ndarray, scale: np.ndarray, config: Config) -> Thought:
+def think(
+    o: np.ndarray, senses: np.ndarray, chance: np.ndarray, scale: np.ndarray, config: Config
+) -> Thought:
     """Run the network on inherited + scale × acquired, and draw actions whose means are its outputs."""
-    first, second = layers(o["genome"][:, : o["acquired"].shape[1]] + scale[:, None] * o["acquired"])
+    first, second = layers(o["genome"][:, :WEIGHTS] + scale[:, None] * o["acquired"])
     bias = np.ones((len(o), 1), np.float32)
     noise = (2 * chance[:, :HIDDEN] - 1) * (config.jitter if config.rule == "centred" else 0)
     below = np.hstack([senses, o["hidden"], bias])
@@ -75,7 +77,7 @@ def act(o: np.ndarray, land: np.ndarray, config: Config) -> tuple[np.ndarray, np
     """Ingest, drink, then move. Returns the energy, water and poison taken in."""
     here, does = land[:, o["y"], o["x"]], o["action"] > 0
     toxic = (here[KIND] == o["toxic_kind"]) & (config.toxin > 0)
-    underfoot = np.where(here[RIPENESS] >= 1, np.where(toxic, TOXIC, GOOD), BARE)
+    underfoot = np.where(here[RIPENESS] >= 1, np.where(toxic, POISON, GOOD), BARE)
     eats = does[:, INGEST] & (underfoot != BARE)
     portion = eats * o["bite"] / here[CROWD]  # those who stand on a cell have equal claims on its fruit
     meal = portion * ~toxic
@@ -147,7 +149,7 @@ def settle(o: np.ndarray, land: np.ndarray, config: Config) -> None:
 
 
 def die(o: np.ndarray, config: Config) -> int:
-    """Remove the starved, parched, injured and old, filling their places from the end. Returns how many live."""
+    """Remove the starved, parched, injured and old, filling gaps from the end. Returns how many live."""
     failing = (o["energy"] <= 0) | (o["hydration"] <= 0) | (o["health"] <= 0)
     if config.assay:
         o["rescues"] += failing

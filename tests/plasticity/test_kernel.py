@@ -1,0 +1,110 @@
+"""The kernel against the plain definition, and the repeatability of a world."""
+
+import copy
+import os
+import subprocess
+import sys
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from weightbook.plasticity import REDUCED, TOXIC, Learning, World, stages
+from weightbook.plasticity.organism import ORGANISM
+from weightbook.workbook import store
+from weightbook.workbook.errors import WeightbookError
+
+STRONG = Learning(0.05, 1.0, 0.95, (3.0, -2.0, -3.0, 1.0))
+ARMS = {
+    "plain": REDUCED,
+    "off": replace(REDUCED, plastic=False),
+    "centred": TOXIC,
+    "clipped": replace(REDUCED, pinned=STRONG, salience=10, trace_clip=3, weight_clip=0.05),
+    "no cues": replace(TOXIC, cues=False),
+    "shuffled": replace(TOXIC, shuffled=True),
+    "assay": replace(TOXIC, assay=True, toxin=0.5, thirst=0.05, upkeep=0.01),
+    "deadly": replace(TOXIC, toxin=0.9, side=16, founders=80),
+}
+
+
+def state(world):
+    return world.tick, world.births, world.organism_ticks, world.land.tobytes(), world.organisms.tobytes()
+
+
+@pytest.mark.parametrize("config", ARMS.values(), ids=ARMS)
+@pytest.mark.parametrize("start", [0, 15, 195, 395])
+def test_each_tick_of_the_kernel_is_the_definitions(config, start):
+    world = World(config, seed=1).run(start)
+    for _ in range(8):
+        plain = copy.deepcopy(world).run(1, stages.advance)
+        world.run(1)
+        assert (world.population, world.organism_ticks) == (plain.population, plain.organism_ticks)
+        np.testing.assert_allclose(world.land, plain.land, atol=1e-6)
+        for name in ORGANISM.names:
+            ours, theirs = world.organisms[name], plain.organisms[name]
+            np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-4, err_msg=name)
+
+
+def test_the_history_is_the_same_at_any_thread_count():
+    script = """
+import hashlib, numba
+from weightbook.plasticity import Config, World
+for threads in 1, 2, 3:
+    numba.set_num_threads(threads)
+    world = World(Config(side=60, founders=400), seed=5).run(130)
+    print(world.births > 400, hashlib.sha256(world.organisms.tobytes() + world.land.tobytes()).hexdigest())
+"""
+    env = os.environ | {"NUMBA_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True)
+    lines = done.stdout.splitlines()
+    assert len(lines) == 3 and len(set(lines)) == 1 and lines[0].startswith("True")
+
+
+@given(st.integers(0, 200), st.integers(0, 2**40), st.sampled_from(["plain", "shuffled"]))
+def test_a_saved_world_resumes_exactly(tmp_path_factory, pause, seed, arm):
+    file = tmp_path_factory.getbasetemp() / "world.npz"
+    World(ARMS[arm], seed, stream=2).run(pause).save(file)
+    assert state(World.load(file).run(200 - pause)) == state(World(ARMS[arm], seed, stream=2).run(200))
+
+
+def test_streams_share_a_beginning_and_nothing_after():
+    first, second = (World(REDUCED, 3, stream) for stream in (0, 1))
+    assert state(first) == state(second)
+    assert (first.run(1).organisms["action"] != second.run(1).organisms["action"]).mean() > 0.2
+
+
+def test_draws_are_uniform_and_unrelated():
+    key = World(REDUCED).key
+    draws = np.stack([stages.draws(key, np.arange(200, dtype=np.uint64), tick) for tick in range(100)])
+    assert np.histogram(draws, 10, (0, 1))[0] / draws.size == pytest.approx(0.1, abs=0.002)
+    for axis in range(3):
+        assert abs(np.corrcoef(draws.ravel(), np.roll(draws, 1, axis).ravel())[0, 1]) < 0.005
+
+
+def test_a_file_that_is_not_a_sound_world_is_refused(tmp_path):
+    file = tmp_path / "world.npz"
+    store.save(file, {"format": "weightbook world 2"})
+    with pytest.raises(WeightbookError, match="not a saved world"):
+        World.load(file)
+    world = World(REDUCED)
+    world.organisms["x"][0] = REDUCED.side
+    world.save(file)
+    with pytest.raises(WeightbookError, match="do not fit"):
+        World.load(file)
+    file.write_bytes(file.read_bytes()[:5000])
+    with pytest.raises(WeightbookError, match="damaged"):
+        World.load(file)
+
+
+def test_memory_does_not_grow_with_ticks():
+    world = World(REDUCED).run(200)
+    tracemalloc.start()
+    world.run(200)
+    before = tracemalloc.get_traced_memory()[0]
+    world.run(4000)
+    after = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert world.births > 1000 and after - before < ORGANISM.itemsize
