@@ -42,7 +42,8 @@ SCRATCH = np.dtype([("pre", "f4", 128), ("chance", "f4", 32), ("post", "f4", 32)
 
 OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Helpers are inlined, are never called from Python, and count no references.
-helper: Any = numba.njit(**OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False})
+INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+helper: Any = numba.njit(**OPTIONS, **INLINED)
 
 
 @helper

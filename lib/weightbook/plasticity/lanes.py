@@ -87,7 +87,7 @@ def clip(_: Any, x: Any, limit: Any) -> Any:
     """Each lane brought within ± limit."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        x, high, low = *args, builder.fneg(args[1])
+        x, high, low = args[0], args[1], builder.fneg(args[1])
         x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
         return builder.select(builder.fcmp_ordered("<", x, high), x, high)
 

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import Json, ValidationError, field_validator
+from pydantic import Field, Json, ValidationError, ValidationInfo, field_validator
 
 from weightbook.workbook.files import shipped
 from weightbook.workbook.settings import Settings
@@ -61,6 +61,10 @@ class Registration:
         shift = 1_000_000 * (settings.SEED + 1)
         return replace(study, seeds=range(study.seeds.start + shift, study.seeds.stop + shift))
 
+    def rule(self, name: str, analysis: Analysis, *studies: Study) -> str:
+        """A claim's registered rule, with the label of the run that it is applied to."""
+        return f"{self.text['rules'][name]} ({self.label(analysis, *studies)})"
+
     def label(self, analysis: Analysis, *studies: Study) -> str:
         """`pre-registered` and the file's hash if all that was used is as registered, else `exploratory`."""
         same = analysis == self.analysis and self.text["genes"] == gene_tables()
@@ -96,3 +100,17 @@ class WorldSettings(Settings):
             fault = error.errors()[0]
             raise ValueError(": ".join([*map(str, fault["loc"]), fault["msg"]])) from None
         return changes
+
+
+class ControlSettings(WorldSettings):
+    """Adds a file of the reader's own per-seed numbers, and their margin of equivalence."""
+
+    NUMBERS: str = ""
+    MARGIN: float = Field(default=0, ge=0, validate_default=True)
+
+    @field_validator("MARGIN")
+    @classmethod
+    def _given(cls, margin: float, info: ValidationInfo) -> float:
+        if info.data.get("NUMBERS") and not margin:
+            raise ValueError("with NUMBERS, set it to the smallest difference that matters, in their units")
+        return margin

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
@@ -37,6 +37,12 @@ class Comparison:
     valid: bool  # enough pairs are left to conclude anything
     detected: bool
     outcome: Literal["effect", "equivalent", "inconclusive"]
+
+    def row(self) -> dict[str, Any]:
+        """The comparison as the cells of a table."""
+        interval = "[{:.3g}, {:.3g}]".format(*self.interval)
+        counts = {"pairs": self.pairs, "dropped": self.dropped}
+        return counts | {"on − off": self.mean, "interval": interval, "p": self.p, "outcome": self.outcome}
 
 
 def scores(results: Iterable[Mapping[str, np.ndarray]], measure: str, analysis: Analysis) -> np.ndarray:

@@ -1,0 +1,163 @@
+// The page of LiveWorld. One request is in flight at a time, so play cannot outrun drawing.
+const SIZE = 480;
+const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"];
+// Each chart's lines: label, name in the census, and the value that it is drawn as a share of.
+const CHARTS = {
+  "Population": [["alive", "population", 1]],
+  "Learning genes, share of range": [
+    ["rate", "learning_rate", 0.05], ["scale", "plasticity_scale", 1], ["decay", "trace_decay", 0.95],
+  ],
+  "Reinforcement weights": ["energy", "hydration", "damage", "comfort"].map((name) => [name, name, 1]),
+};
+
+function add(parent, tag, properties = {}, style = "") {
+  const element = Object.assign(parent.appendChild(document.createElement(tag)), properties);
+  element.style.cssText = style;
+  return element;
+}
+
+const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+const short = (x) => (Number.isInteger(x) ? x.toLocaleString("en") : x.toPrecision(3));
+
+function drawMap(canvas, frame, organisms) {
+  const { side } = frame, cell = SIZE / side, pen = canvas.getContext("2d");
+  const rgb = bytes(frame.land), image = new ImageData(side, side);
+  for (let i = 0; i < 4 * side * side; i++) image.data[i] = i % 4 === 3 ? 255 : rgb[i - (i >> 2)];
+  const land = new OffscreenCanvas(side, side);
+  land.getContext("2d").putImageData(image, 0, 0);
+  pen.imageSmoothingEnabled = false;
+  pen.drawImage(land, 0, 0, SIZE, SIZE);
+  pen.fillStyle = "black";
+  for (let i = 0; i < organisms.length; i += 3) {
+    pen.fillRect((organisms[i] + 0.15) * cell, (organisms[i + 1] + 0.15) * cell, 0.7 * cell, 0.7 * cell);
+  }
+  if (!frame.inspection) return;
+  const [x, y] = frame.inspection.place;
+  Object.assign(pen, { strokeStyle: "#D55E00", lineWidth: 3 });
+  pen.beginPath();
+  pen.arc((x + 0.5) * cell, (y + 0.5) * cell, cell / 2 + 7, 0, 2 * Math.PI);
+  pen.stroke();
+}
+
+function drawChart(canvas, title, lines, history) {
+  const pen = canvas.getContext("2d"), { width, height } = canvas, left = 40, top = 34, bottom = height - 16;
+  const values = lines.flatMap(([, name, range]) => history.map((row) => row[name] / range));
+  const low = Math.min(0, ...values), high = Math.max(1e-9, ...values);
+  const first = history[0].tick, last = history.at(-1).tick;
+  Object.assign(pen, { fillStyle: "white", font: "11px sans-serif", textAlign: "left", lineWidth: 1.5 });
+  pen.fillRect(0, 0, width, height);
+  pen.fillStyle = "black";
+  pen.fillText(title, left, 12);
+  pen.fillText(short(high), 0, top + 6);
+  pen.fillText(short(low), 0, bottom);
+  pen.fillText(`ticks ${short(first)} to ${short(last)}`, left, height - 3);
+  let at = left;
+  lines.forEach(([label, name, range], number) => {
+    pen.fillStyle = pen.strokeStyle = COLOURS[number];
+    pen.fillText(label, at, 26);
+    at += pen.measureText(label).width + 8;
+    pen.beginPath();
+    for (const row of history.filter((row) => row[name] !== null)) {
+      const x = left + ((width - left - 4) * (row.tick - first)) / Math.max(1, last - first);
+      pen.lineTo(x, bottom - ((bottom - top) * (row[name] / range - low)) / (high - low));
+    }
+    pen.stroke();
+  });
+}
+
+function drawPanel(panel, { selected, inspection }) {
+  panel.replaceChildren();
+  const state = selected === null ? "Click an organism." : `Organism ${selected}${inspection ? "" : " has died."}`;
+  add(panel, "b", { textContent: state });
+  if (!inspection) return;
+  const outputs = inspection.outputs.map(([name, full, bare, flipped]) => [
+    name, full.toFixed(5), bare.toFixed(5), flipped ? "flipped" : "",
+  ]);
+  const facts = inspection.facts.map(([name, value]) => [name, short(value)]);
+  for (const rows of [facts, [["output", "with acquired", "without", ""], ...outputs]]) {
+    const table = add(panel, "table", {}, "width:100%;margin-top:8px;font-variant-numeric:tabular-nums");
+    for (const row of rows) {
+      const line = table.insertRow();
+      row.forEach((textContent, i) => add(line, "td", { textContent }, i ? "text-align:right" : ""));
+    }
+  }
+}
+
+function render({ model, el }) {
+  const row = "display:flex;flex-wrap:wrap;gap:10px;align-items:flex-start;margin-bottom:6px";
+  const root = add(el, "div", { className: "live-world" }, "font:13px sans-serif");
+  const [controls, middle] = [add(root, "div", {}, row), add(root, "div", {}, row)];
+  const legend = add(root, "div", {}, "margin-bottom:6px"), below = add(root, "div", {}, row);
+  const play = add(controls, "button", { textContent: "Play" }, "width:60px");
+  const step = add(controls, "button", { textContent: "Step" }, "width:60px");
+  const speed = add(controls, "select", { ariaLabel: "Speed" });
+  for (const n of [1, 5, 20, 100]) speed.add(new Option(`${n} tick${n > 1 ? "s" : ""} a frame`, n));
+  const status = add(controls, "span", { className: "status", textContent: "Waiting for the kernel…" });
+  const map = add(middle, "canvas", { width: SIZE, height: SIZE }, "cursor:crosshair;max-width:100%");
+  const panel = add(middle, "div", { className: "panel" }, "width:310px");
+  const charts = Object.entries(CHARTS).map((chart) => [add(below, "canvas", { width: 260, height: 130 }), ...chart]);
+
+  const view = Math.random().toString(36); // several views of one widget each hear every reply
+  let playing = false, waiting = false, owed = 0, selected = null, frame, organisms = [], history = [], gap = 1;
+
+  function request(ticks) {
+    owed += ticks;
+    if (waiting) return;
+    waiting = true;
+    const now = Math.min(owed, 100);
+    owed -= now;
+    model.send({ view, ticks: now, selected });
+  }
+
+  function setPlaying(value) {
+    playing = value;
+    play.textContent = playing ? "Pause" : "Play";
+  }
+
+  function receive(reply) {
+    if (reply.view !== view) return;
+    frame = reply;
+    organisms = new Uint32Array(bytes(frame.organisms).buffer);
+    const { tick, population, generation } = frame.census;
+    if (!history.length || tick >= history.at(-1).tick + gap) history.push(frame.census);
+    if (history.length > 400) [history, gap] = [history.filter((_, i) => i % 2 === 0), (tick - history[0].tick) / 200];
+    const life = population ? `${short(population)} alive, generation ${generation.toFixed(1)}` : "extinct";
+    status.textContent = `Tick ${short(tick)}: ${life}`;
+    legend.textContent = frame.legend;
+    drawMap(map, frame, organisms);
+    drawPanel(panel, frame);
+    for (const chart of charts) drawChart(...chart, history);
+    if (!population) setPlaying(false);
+    requestAnimationFrame(() => {
+      waiting = false;
+      if (playing || owed || selected !== frame.selected) request(playing ? Number(speed.value) : 0);
+    });
+  }
+
+  play.onclick = () => {
+    setPlaying(!playing);
+    if (playing) request(0);
+  };
+  step.onclick = () => {
+    setPlaying(false);
+    request(1);
+  };
+  map.onclick = ({ offsetX, offsetY }) => {
+    if (!frame) return;
+    const [x, y] = [offsetX, offsetY].map((pixel) => (pixel / map.clientWidth) * frame.side - 0.5);
+    let nearest = Infinity;
+    for (let i = 0; i < organisms.length; i += 3) {
+      const distance = Math.hypot(organisms[i] - x, organisms[i + 1] - y);
+      if (distance < nearest) [nearest, selected] = [distance, organisms[i + 2]];
+    }
+    request(0);
+  };
+  model.on("msg:custom", receive);
+  request(0);
+  return () => {
+    setPlaying(false);
+    model.off("msg:custom", receive);
+  };
+}
+
+export default { render };
