@@ -44,15 +44,15 @@ def _rows(lines: list[str]) -> tuple[dict[int, list[str]], str]:
     seen: dict[str, int] = {}
     for number, line in enumerate(lines[at + 1 :], at + 2):
         cells = _cells(line, separator)
-        if not any(cells) or cells == header or cells[0].startswith("#") or not line.strip("|-: "):
+        if not any(cells) or cells == header or cells[0].startswith(("#", "```")) or not line.strip("|-: "):
             continue
         if any(cells[len(header) :]) or len(cells) <= max(header.index("on"), header.index("off")):
             raise ValueError(f"line {number} has {len(cells)} cells where the header has {len(header)}")
         row = dict(zip(header, cells, strict=False))
         if label := next(filter(SUMMARY.fullmatch, [cells[0], row.get("seed", "")]), None):
             raise ValueError(f"line {number} is a summary ({label!r}), not a seed. Remove it")
-        if "seed" in header and not row.get("seed"):
-            raise ValueError(f"line {number} has no seed")
+        if "seed" in header and row.get("seed", "") in MISSING:
+            raise ValueError(f"line {number} has no seed. Remove it if it holds units or a summary")
         if "seed" in header and seen.setdefault(row["seed"], number) != number:
             raise ValueError(f"line {number} repeats seed {row['seed']}. Give one row a seed, with its means")
         rows[number] = [row["on"], row["off"]]

@@ -43,12 +43,12 @@ def draw_history(
     ax.set(xlabel="tick", ylabel=name.replace("_", " "))
 
 
-def draw_seeds(ax: Axes, groups: Mapping[str, ArrayLike], xlabel: str) -> None:
-    """A row for each group: a dot a seed, and the mean with its 95% interval."""
+def draw_seeds(ax: Axes, groups: Mapping[str, ArrayLike], xlabel: str, level: float = 0.95) -> None:
+    """A row for each group: a dot a seed, and the mean with its interval."""
     for row, values in enumerate(map(np.asarray, groups.values())):
-        mean, low, high = mean_interval(values)
+        mean, low, high = mean_interval(values, level)
         ax.scatter(values, row + np.linspace(0.12, 0.32, len(values)), s=10, color=BLUE, alpha=0.6, lw=0)
         ax.errorbar(mean, row, xerr=(high - low) / 2, fmt="o", color="k", ms=4, capsize=3)
     ax.axvline(0, color=GREY, lw=0.8)
     ax.set_yticks(range(len(groups)), list(groups))
-    ax.set(xlabel=f"{xlabel}\n(dots: seeds; bars: 95% intervals)", ylim=(len(groups) - 0.4, -0.5))
+    ax.set(xlabel=f"{xlabel}\n(dots: seeds; bars: {level:.0%} intervals)", ylim=(len(groups) - 0.4, -0.5))

@@ -1,0 +1,62 @@
+"""Only the registered design may be called pre-registered."""
+
+import json
+from dataclasses import replace
+from itertools import combinations
+
+import pytest
+
+from weightbook.plasticity import CANONICAL, REDUCED, TOXIC, organism, registration
+from weightbook.plasticity.registration import ControlSettings
+from weightbook.workbook.errors import WeightbookError
+from weightbook.workbook.files import shipped
+
+PLAN = registration.load()
+
+
+def first_test(**values):
+    return PLAN.study("first_test", ControlSettings.read({"PROFILE": "full"} | values), quick=(6, 1000))
+
+
+def test_the_shipped_worlds_are_the_registered_ones_and_no_studies_share_seeds():
+    assert {study.world for study in PLAN.studies.values()} == {REDUCED, CANONICAL, TOXIC}
+    assert not any(set(a.seeds) & set(b.seeds) for a, b in combinations(PLAN.studies.values(), 2))
+    assert PLAN.sha256[:16] in PLAN.label(PLAN.analysis, first_test())
+
+
+@pytest.mark.parametrize("name", ["04_plasticity_nulls", "05_plasticity_controls"])
+def test_the_registration_has_not_changed_since_the_reference_run(name):
+    claims = json.loads(shipped(f"outputs/reference/{name}/results.json").read_text("utf-8"))["claims"]
+    assert claims and all(f"pre-registered, sha256 {PLAN.sha256[:16]}" in claim["rule"] for claim in claims)
+
+
+@pytest.mark.parametrize(
+    "values", [{"PROFILE": "quick"}, {"SEED": 1}, {"WORLD": {"toxin": 0.1}}, {"WORLD": '{"year": 400}'}]
+)
+def test_other_settings_are_exploratory_and_use_other_seeds(values):
+    study = first_test(**values)
+    assert PLAN.label(PLAN.analysis, first_test(), study) == "exploratory"
+    assert not any(set(study.seeds) & set(registered.seeds) for registered in PLAN.studies.values())
+
+
+def test_another_analysis_or_gene_range_is_exploratory(monkeypatch):
+    assert PLAN.label(replace(PLAN.analysis, alpha=0.1), first_test()) == "exploratory"
+    monkeypatch.setitem(organism.BODY, "bite", organism.Gene(0.1, 1.0, 0.4))
+    assert PLAN.label(PLAN.analysis, first_test()) == "exploratory"
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"WORLD": '{"regrowth": -1}'}, "regrowth: Input should be greater"),
+        ({"WORLD": {"regrowht": 1}}, "regrowht: Unexpected"),
+        ({"WORLD": {"founders": 2000}}, "has room for 385"),
+        ({"WORLD": {"plastic": False}}, "plastic is set by the experiment"),
+        ({"WORLD": "regrowth=1"}, "WORLD"),
+        ({"NUMBERS": "mine.csv"}, "MARGIN"),
+        ({"MARGIN": "-1"}, "MARGIN"),
+    ],
+)
+def test_an_impossible_parameter_is_refused_by_name(values, named):
+    with pytest.raises(WeightbookError, match=named):
+        ControlSettings.read(values)
