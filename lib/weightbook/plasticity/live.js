@@ -16,7 +16,12 @@ function add(parent, tag, properties = {}, style = "") {
   return element;
 }
 
-const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+function bytes(text) {
+  const letters = atob(text), result = new Uint8Array(letters.length);
+  for (let i = 0; i < letters.length; i++) result[i] = letters.charCodeAt(i); // far faster than Uint8Array.from
+  return result;
+}
+
 const short = (x) => (Number.isInteger(x) ? x.toLocaleString("en") : x.toPrecision(3));
 
 function drawMap(canvas, frame, organisms) {
