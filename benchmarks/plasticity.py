@@ -26,7 +26,7 @@ def rate(world, ticks, advance, threads):
 def speed():
     world = World(CANONICAL).run(1000)
     baseline = copy.deepcopy(world)
-    large = World(replace(CANONICAL, side=304, founders=8000))
+    large = World(replace(CANONICAL, side=320, founders=9000))
     cases = {
         "NumPy definition": (baseline, 20, stages.advance, CORES),
         "kernel, 1 thread": (World(CANONICAL).run(1000), 100, kernel.advance, 1),
