@@ -48,7 +48,7 @@ def test_step_click_play_pause_and_extinction(lab):
     live.get_by_role("button", name="Play").click()
     expect(panel).to_contain_text("has died", **patience)
     live.get_by_role("button", name="Pause").click()
-    page.wait_for_timeout(1500)  # the one request in flight
+    page.wait_for_timeout(1500)  # frames already on their way
     paused = status.inner_text()
     page.wait_for_timeout(500)
     assert status.inner_text() == paused

@@ -1,4 +1,6 @@
-// The page of LiveWorld. One request is in flight at a time, so play cannot outrun drawing.
+// The page of LiveWorld. One request is in flight at a time, and only while few frames wait to be drawn,
+// so play cannot outrun drawing.
+const BATCH = 10; // frames to a request in play: a message costs far more than a frame
 const SIZE = 480;
 const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"];
 // Each chart's lines: label, name in the census, and the value that it is drawn as a share of.
@@ -22,14 +24,16 @@ function bytes(text) {
   return result;
 }
 
+// Small canvases that change every frame are cheaper in memory than on a GPU, above all an emulated one.
+const penOf = (canvas) => canvas.getContext("2d", { willReadFrequently: true, alpha: false });
 const short = (x) => (Number.isInteger(x) ? x.toLocaleString("en") : x.toPrecision(3));
 
 function drawMap(canvas, frame, organisms) {
-  const { side } = frame, cell = SIZE / side, pen = canvas.getContext("2d");
+  const { side } = frame, cell = SIZE / side, pen = penOf(canvas);
   const rgb = bytes(frame.land), image = new ImageData(side, side);
   for (let i = 0; i < 4 * side * side; i++) image.data[i] = i % 4 === 3 ? 255 : rgb[i - (i >> 2)];
   const land = new OffscreenCanvas(side, side);
-  land.getContext("2d").putImageData(image, 0, 0);
+  penOf(land).putImageData(image, 0, 0);
   pen.imageSmoothingEnabled = false;
   pen.drawImage(land, 0, 0, SIZE, SIZE);
   pen.fillStyle = "black";
@@ -45,7 +49,7 @@ function drawMap(canvas, frame, organisms) {
 }
 
 function drawChart(canvas, title, lines, history) {
-  const pen = canvas.getContext("2d"), { width, height } = canvas, left = 40, top = 34, bottom = height - 16;
+  const pen = penOf(canvas), { width, height } = canvas, left = 40, top = 34, bottom = height - 16;
   const values = lines.flatMap(([, name, range]) => history.map((row) => row[name] / range));
   const low = Math.min(0, ...values), high = Math.max(1e-9, ...values);
   const first = history[0].tick, last = history.at(-1).tick;
@@ -103,15 +107,18 @@ function render({ model, el }) {
   const charts = Object.entries(CHARTS).map((chart) => [add(below, "canvas", { width: 260, height: 130 }), ...chart]);
 
   const view = Math.random().toString(36); // several views of one widget each hear every reply
-  let playing = false, waiting = false, owed = 0, selected = null, frame, organisms = [], history = [], gap = 1;
+  const queue = []; // frames that have come and are not yet drawn
+  let playing = false, waiting = false, owed = 0, selected = null, frame, organisms = [];
+  let history = [], gap = 1, detailsDue = 0;
 
-  function request(ticks) {
-    owed += ticks;
-    if (waiting) return;
+  function request(steps) {
+    owed += steps;
+    const ticks = playing ? Number(speed.value) : Math.min(owed, 100);
+    const frames = playing ? Math.min(BATCH, Math.ceil(100 / ticks)) : 1;
+    if (waiting || queue.length > (playing ? frames : 0)) return;
     waiting = true;
-    const now = Math.min(owed, 100);
-    owed -= now;
-    model.send({ view, ticks: now, selected });
+    owed = playing ? 0 : owed - ticks;
+    model.send({ view, ticks, frames, selected });
   }
 
   function setPlaying(value) {
@@ -119,29 +126,38 @@ function render({ model, el }) {
     play.textContent = playing ? "Pause" : "Play";
   }
 
+  function drawDetails() {
+    detailsDue = performance.now() + 250; // in play, no faster than they can be read
+    legend.textContent = frame.legend;
+    drawPanel(panel, frame);
+    for (const chart of charts) drawChart(...chart, history);
+  }
+
   function receive(reply) {
     if (reply.view !== view) return;
-    frame = reply;
+    waiting = false;
+    if (!queue.length) requestAnimationFrame(draw);
+    queue.push(...reply.frames);
+  }
+
+  function draw() {
+    frame = queue.shift();
     organisms = new Uint32Array(bytes(frame.organisms).buffer);
     const { tick, population, generation } = frame.census;
     if (!history.length || tick >= history.at(-1).tick + gap) history.push(frame.census);
     if (history.length > 400) [history, gap] = [history.filter((_, i) => i % 2 === 0), (tick - history[0].tick) / 200];
     const life = population ? `${short(population)} alive, generation ${generation.toFixed(1)}` : "extinct";
     status.textContent = `Tick ${short(tick)}: ${life}`;
-    legend.textContent = frame.legend;
-    drawMap(map, frame, organisms);
-    drawPanel(panel, frame);
-    for (const chart of charts) drawChart(...chart, history);
     if (!population) setPlaying(false);
-    requestAnimationFrame(() => {
-      waiting = false;
-      if (playing || owed || selected !== frame.selected) request(playing ? Number(speed.value) : 0);
-    });
+    drawMap(map, frame, organisms);
+    if (!playing || performance.now() > detailsDue) drawDetails();
+    if (queue.length) requestAnimationFrame(draw);
+    if (playing || owed || selected !== frame.selected) request(0);
   }
 
   play.onclick = () => {
     setPlaying(!playing);
-    if (playing) request(0);
+    request(0);
   };
   step.onclick = () => {
     setPlaying(false);

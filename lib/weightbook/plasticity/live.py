@@ -39,20 +39,24 @@ def _encode(array: np.ndarray) -> str:
 
 
 class LiveWorld(anywidget.AnyWidget):
-    """Runs `world` in place. The page asks for a frame only when it has drawn the last one."""
+    """Runs `world` in place. The page asks for a few frames at a time, and only as it draws them."""
 
     _esm = Path(__file__).with_name("live.js").read_text("utf-8")
 
     def __init__(self, world: World):
         super().__init__()
         self.world = world
-        self.on_msg(lambda _, request, buffers: self.send(self.frame(**request)))
+        self.on_msg(self._answer)
 
-    def frame(self, view: str = "", ticks: int = 0, selected: int | None = None) -> dict[str, Any]:
+    def _answer(self, _: object, request: dict[str, Any], buffers: object) -> None:
+        count = whole_number("frames", request["frames"], 1, 16)
+        frames = [self.frame(request["ticks"], request["selected"]) for _ in range(count)]
+        self.send({"view": request["view"], "frames": frames})
+
+    def frame(self, ticks: int = 0, selected: int | None = None) -> dict[str, Any]:
         world = self.world.run(whole_number("ticks", ticks, 0, 100))
         o = world.organisms
         return {
-            "view": view,
             "side": world.config.side,
             "legend": LEGEND,
             "land": _encode(paint(world)),
