@@ -21,7 +21,7 @@ from weightbook.lineages import model, text, training, widgets
 from weightbook.workbook import data, devices, jobs, notebook, settings
 
 FULL = lineages.Bed(width=64, layers=2, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
-SEEDS = notebook.Run("", settings.Settings(), True, "cpu").seeds("tournaments", 1)  # notebook 06's first
+SEEDS = notebook.Run("", settings.Settings(), "published", "cpu").seeds("tournaments", 1)  # as in 06
 
 
 def timed(function, *arguments):

@@ -44,7 +44,7 @@ def test_a_verdict_needs_the_whole_interval_on_one_side(values, bounds, verdict)
     ],
 )
 def test_scale_and_text_limit_what_a_run_may_claim(profile, published, verdicts, basis):
-    run = Run("06", Settings(PROFILE=profile), published, "cpu")
+    run = Run("06", Settings(PROFILE=profile), "published" if published else "bundled", "cpu")
     evidence.referee(run).claim("a", "It rises", "gain", [1.0, 1.1, 0.9], reported=1.0, above=0)
     evidence.referee(run).finding("b", "How much", "gain", [1.0, 1.1, 0.9])
     assert [(claim.verdict, claim.basis) for claim in run.claims.values()] == [(v, basis) for v in verdicts]
