@@ -13,7 +13,7 @@ from weightbook.memory import BoundedMemory, links, streams, wbm
 from weightbook.workbook import data
 from weightbook.workbook.errors import WeightbookError
 
-PINNED = Path(__file__).with_name("format1.wbm")
+PINNED = Path(__file__).parents[1] / "released/format1.wbm"
 SMALL = streams.synthetic(0, labels=20, train=40, test=20)
 LESSONS = [
     ("where is my card", "card_arrival"),
