@@ -18,7 +18,7 @@ WORLDS = {"reduced": "REDUCED", "canonical": "CANONICAL", "large": "Config(side=
 @pytest.mark.parametrize("name", WORLDS)
 def test_frames_a_second(lab, name, tmp_path):
     page = lab(
-        "from weightbook.plasticity import *\nfrom weightbook.plasticity.live import LiveWorld",
+        "from weightbook.plasticity import *\nfrom weightbook.plasticity.widgets import LiveWorld",
         f"LiveWorld(World({WORLDS[name]}).run(100))",
     )
     live = page.locator(".live-world")

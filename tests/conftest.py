@@ -3,8 +3,11 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 import urllib.request
+import venv
+from pathlib import Path
 
 import hypothesis
 import nbformat
@@ -13,6 +16,27 @@ import pytest
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 os.environ["MPLBACKEND"] = "Agg"
+OFFLINE = {"PIP_NO_INDEX": "1", "PYTHONPATH": "", "PIP_NO_BUILD_ISOLATION": "0"}  # "0" means no isolation
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """Runs a Python that has every package of ours but Weightbook, in an empty folder."""
+    venv.create(tmp_path / "env", symlinks=True)
+    [site] = (tmp_path / "env").glob("lib/*/site-packages")
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if "weightbook" not in package.name and package.name != "__pycache__":
+            (site / package.name).symlink_to(package)
+    (tmp_path / "work").mkdir()
+
+    def run(*arguments):
+        command = [tmp_path / "env/bin/python", *arguments]
+        return subprocess.run(
+            command, cwd=tmp_path / "work", env=os.environ | OFFLINE, capture_output=True, text=True
+        )
+
+    assert "No module named 'weightbook'" in run("-c", "import weightbook").stderr
+    return run
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +48,31 @@ def browser():
         pytest.skip("needs Chromium or Chrome on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def read_offline(browser):
+    """`read_offline(file)` opens a page, checks that it is whole and clean offline, and returns it."""
+    context, faults = browser.new_context(offline=True, viewport={"width": 1300, "height": 900}), []
+
+    def read(file):
+        page = context.new_page()
+        page.on("requestfailed", lambda request: faults.append(request.url))
+        page.on("pageerror", faults.append)
+        page.goto(file.as_uri())
+        assert faults == []
+        assert page.locator("[data-mime-type='application/vnd.jupyter.stderr'], merror").count() == 0
+        spilling = "all => all.filter(e => e.getBoundingClientRect().right > innerWidth).length"
+        assert page.locator("img, table, math").evaluate_all(spilling) == 0
+        assert page.locator("img").evaluate_all("all => all.every(image => image.naturalWidth)")
+        for link in page.locator("a").evaluate_all(
+            "all => all.map(a => a.protocol == 'file:' && a.pathname)"
+        ):
+            assert not link or Path(urllib.request.url2pathname(link)).exists()
+        return page
+
+    yield read
+    context.close()
 
 
 @pytest.fixture(scope="session")

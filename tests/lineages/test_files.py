@@ -1,7 +1,9 @@
 import argparse
+import json
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +22,9 @@ PROSE = "A naïve line of text.\n" * 1200
     [
         ("a.safetensors", lambda path: lineages.save_books(path, {"book": np.asfortranarray(BOOK)})),
         ("a.npy", lambda path: np.save(path, np.asfortranarray(BOOK).astype(">f4"))),
+        ("a.npz", lambda path: np.savez(path, book=BOOK, steps=np.arange(9))),
+        ("a.json", lambda path: path.write_text(json.dumps(BOOK.tolist()))),
+        ("a.safetensors", lambda path: safetensors.torch.save_file({"b": TENSOR.bfloat16()}, path)),
         ("a.pt", lambda path: torch.save(torch.nn.Parameter(TENSOR), path)),
         ("a.PT", lambda path: torch.save(TENSOR.bfloat16(), path)),
         ("a.pth", lambda path: torch.save(TENSOR, path, _use_new_zipfile_serialization=False)),

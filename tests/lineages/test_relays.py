@@ -20,7 +20,6 @@ def test_relays_start_as_no_change_then_adapt_a_frozen_host_to_another_text(bed,
     run = partial(relays.train_relays, partial(relays.byte_host, weights), other, seed=1, device=device)
     untrained = run(bed=replace(bed, steps=0), book=None)
     assert np.log2(untrained.perplexity) == pytest.approx(alone, abs=1e-5 if device == "cpu" else 0.05)
-    assert untrained.openness == pytest.approx([1 / (1 + np.e**3)] * 2)
     own, implanted = (run(bed=bed, book=book) for book in (None, lineages.random_book(5)))
     assert max(own.perplexity, implanted.perplexity) < 0.8 * untrained.perplexity
     assert own.perplexity != implanted.perplexity and min(implanted.drift) > 0.01

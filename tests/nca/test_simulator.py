@@ -69,8 +69,8 @@ def test_a_dead_cell_that_fires_keeps_a_neighbour_alive_and_is_erased():
 
 def test_the_kernel_is_right_on_a_processor_with_narrow_vectors(tmp_path):
     code = (
-        "import numpy as np, organisms as o; from weightbook import nca; from weightbook.nca import simd;"
-        "assert not simd.WIDE; w, x = o.random_weights(1), o.scattered(1, 9, 9, 0.5);"
+        "import numpy as np, organisms as o; from weightbook import nca; from weightbook.nca import vectors;"
+        "assert not vectors.WIDE; w, x = o.random_weights(1), o.scattered(1, 9, 9, 0.5);"
         "np.testing.assert_allclose(nca.grow(w, 1, 0, start=x)[0, 0], o.defined_step(w, x, 0, 0), atol=1e-5)"
     )
     narrow = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
@@ -80,7 +80,7 @@ def test_the_kernel_is_right_on_a_processor_with_narrow_vectors(tmp_path):
 
 def test_a_rollout_does_not_depend_on_its_company_or_on_threads(monkeypatch):
     together = nca.grow([nca.edits.blue(SNAIL), SNAIL], [5000, 30, 30], [7, 8, 9], 24)
-    monkeypatch.setattr(growth, "THREADS", 1)
+    monkeypatch.setattr(growth, "get_num_threads", lambda: 1)
     assert np.array_equal(together[1, 2, 0], nca.grow(SNAIL, 5000, 9, 24)[0, 0])
     assert np.array_equal(together[1, 1, 2], nca.grow(SNAIL, 30, 8, 24)[0, 0])
 

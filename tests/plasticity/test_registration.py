@@ -7,15 +7,21 @@ from itertools import combinations
 import pytest
 
 from weightbook.plasticity import CANONICAL, REDUCED, TOXIC, organism, registration
-from weightbook.plasticity.registration import ControlSettings
+from weightbook.workbook import catalogue
 from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.files import shipped
+from weightbook.workbook.settings import Settings
 
 PLAN = registration.load()
 
 
-def first_test(**values):
-    return PLAN.study("first_test", ControlSettings.read({"PROFILE": "full"} | values), quick=(6, 1000))
+class WithWorld(Settings):
+    WORLD: registration.Changes = {}
+
+
+def first_test(small=None, **values):
+    settings = WithWorld.read(values)
+    return PLAN.study("first_test", settings.SEED, settings.WORLD, small)
 
 
 def test_the_shipped_worlds_are_the_registered_ones_and_no_studies_share_seeds():
@@ -31,7 +37,7 @@ def test_the_registration_has_not_changed_since_the_reference_run(name):
 
 
 @pytest.mark.parametrize(
-    "values", [{"PROFILE": "quick"}, {"SEED": 1}, {"WORLD": {"toxin": 0.1}}, {"WORLD": '{"year": 400}'}]
+    "values", [{"small": (6, 1000)}, {"SEED": 1}, {"WORLD": {"toxin": 0.1}}, {"WORLD": '{"year": 400}'}]
 )
 def test_other_settings_are_exploratory_and_use_other_seeds(values):
     study = first_test(**values)
@@ -53,10 +59,18 @@ def test_another_analysis_or_gene_range_is_exploratory(monkeypatch):
         ({"WORLD": {"founders": 2000}}, "has room for 385"),
         ({"WORLD": {"plastic": False}}, "plastic is set by the experiment"),
         ({"WORLD": "regrowth=1"}, "WORLD"),
-        ({"NUMBERS": "mine.csv"}, "MARGIN"),
-        ({"MARGIN": "-1"}, "MARGIN"),
     ],
 )
 def test_an_impossible_parameter_is_refused_by_name(values, named):
     with pytest.raises(WeightbookError, match=named):
-        ControlSettings.read(values)
+        WithWorld.read(values)
+
+
+@pytest.mark.parametrize("margin", [0, -1])
+def test_notebook_05_wants_a_margin_for_your_numbers_before_any_work(margin, tmp_path):
+    (tmp_path / "mine.csv").write_text("on,off\n1,2\n")
+    _, parameters, start, *_ = (
+        c.source for c in catalogue.read(*catalogue.find(["05"])).cells if c.cell_type == "code"
+    )
+    with pytest.raises(WeightbookError, match="MARGIN"):
+        exec(f"{parameters}\nNUMBERS, MARGIN = {str(tmp_path / 'mine.csv')!r}, {margin}\n{start}", {})

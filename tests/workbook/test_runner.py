@@ -1,28 +1,16 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
-import nbformat
 import papermill
 import pytest
 import torch
 
+from toys import CLAIM, tiny
 from weightbook.workbook import claims, notebook, runner
 from weightbook.workbook.errors import WeightbookError
-
-CLAIM = "run.claim('even', '<script>x</script>', basis='analogue', verdict=verdict(run.seed % 2 == 0))"
-
-
-def tiny(folder, name, *body):
-    start = "from weightbook.workbook.claims import verdict\nfrom weightbook.workbook.notebook import start\n"
-    start += f"run = start({name!r}, globals(), takes={{'full': '1 s'}}, uses_gpu=False)"
-    cells = [nbformat.v4.new_code_cell(s) for s in ("SEED = 0\nOUT = 'out'", start, *body, "run.finish()")]
-    cells[0].metadata.tags = ["parameters"]
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / f"{name}.ipynb"
-    )
-    return folder / f"{name}.ipynb"
 
 
 def test_a_failure_names_its_cell_and_the_others_still_run(tmp_path):
@@ -32,7 +20,7 @@ def test_a_failure_names_its_cell_and_the_others_still_run(tmp_path):
         tiny(tmp_path, "3_works", CLAIM, "import ipywidgets; ipywidgets.IntSlider()"),
     ]
     raised, crashed = runner.run(notebooks, {"OUT": str(out := tmp_path / "out"), "SEED": "4"})
-    assert "1_raises: cell [4] (`1 / 0`) raised ZeroDivisionError" in raised
+    assert "1_raises: cell [5] (`1 / 0`) raised ZeroDivisionError" in raised
     assert "2_crashes: the kernel died in the cell `import os" in crashed
     results = json.loads((out / "3_works/results.json").read_text())
     assert (results["format"], results["parameters"]["SEED"], results["claims"][0]["verdict"]) == (
@@ -101,3 +89,27 @@ def test_a_claim_about_absent_data_is_not_run_and_nan_is_valid_json(tmp_path):
     run.finish()
     a, b = json.loads((tmp_path / "x/results.json").read_text())["claims"]
     assert (a["verdict"], a["measured"], b["measured"], b["interval"]) == ("not run", None, None, [0, None])
+
+
+def test_a_late_failure_keeps_the_earlier_results_with_their_notebook(tmp_path):
+    path, out = tiny(tmp_path, "1_a", CLAIM, after=["assert run.seed == 0"]), tmp_path / "out"
+    assert runner.run([path], {"OUT": str(out)}) == []
+    [fault] = runner.run([path], {"OUT": str(out), "SEED": "1"})
+    assert "AssertionError" in fault
+    assert claims.read_run(out)["1_a"].parameters["SEED"] == 0
+    assert "from an earlier one" in (out / "index.html").read_text()
+
+
+def test_on_colab_an_output_folder_on_drive_mounts_it_first(tmp_path, monkeypatch):
+    def mount(place):
+        assert not Path(place).exists()  # Colab refuses to mount over files
+        (Path(place) / "MyDrive").mkdir(parents=True)
+
+    for name in "google.colab", "google.colab.drive":
+        monkeypatch.setitem(sys.modules, name, SimpleNamespace(mount=mount))
+    monkeypatch.setattr(notebook, "DRIVE", drive := tmp_path / "drive")
+    notebook.start("x", {"OUT": str(tmp_path / "elsewhere")}, takes={"full": ""})
+    assert not drive.exists()
+    for _ in range(2):
+        notebook.start("x", {"OUT": str(drive / "MyDrive/weightbook")}, takes={"full": ""})
+        assert (drive / "MyDrive").is_dir()

@@ -1,48 +1,19 @@
 """The notebooks from a checkout, a wheel, an export and Colab's set-up cell."""
 
-import os
+import re
 import runpy
 import subprocess
 import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from weightbook import nca
 from weightbook.workbook import catalogue, claims, files, runner
-from weightbook.workbook.export import export
 from weightbook.workbook.settings import Settings, assigned
 
 ROOT = files.shipped("")
 SETUP = (ROOT / "scripts/setup_cell.py").read_text()
-OFFLINE = {
-    "PIP_NO_INDEX": "1",
-    "PIP_NO_BUILD_ISOLATION": "0",
-    "PYTHONPATH": "",
-}  # pip reads this "0" as "no isolation"
-
-
-@pytest.fixture
-def bare(tmp_path):
-    """Runs a Python that has every package of ours but Weightbook, in an empty folder."""
-    venv.create(tmp_path / "env", symlinks=True)
-    [site] = (tmp_path / "env").glob("lib/*/site-packages")
-    for package in Path(sysconfig.get_path("purelib")).iterdir():
-        if "weightbook" not in package.name and package.name != "__pycache__":
-            (site / package.name).symlink_to(package)
-    (tmp_path / "work").mkdir()
-
-    def run(*arguments):
-        command = [tmp_path / "env/bin/python", *arguments]
-        return subprocess.run(
-            command, cwd=tmp_path / "work", env=os.environ | OFFLINE, capture_output=True, text=True
-        )
-
-    assert "No module named 'weightbook'" in run("-c", "import weightbook").stderr
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +31,15 @@ def test_notebooks_are_stripped_and_share_their_set_up_and_parameters(path):
     notebook = catalogue.read(path)
     parameters = catalogue.tagged(notebook, "parameters").source
     assert next(cell for cell in notebook.cells if cell.cell_type == "code").metadata.tags == ["setup"]
-    assert assigned(parameters)[:5] == list(Settings.model_fields)
+    assert assigned(parameters)[:6] == list(Settings.model_fields)
     assert parameters.count("# @param") == len(assigned(parameters))
+
+
+def test_the_pages_of_a_run_need_no_network(bundled_run, read_offline):
+    assert (
+        read_offline(bundled_run / "index.html").get_by_role("link", name="stand-alone export").count() == 4
+    )
+    assert read_offline(next(bundled_run.glob("01*/*.html"))).locator("math").count() > 10
 
 
 def test_the_nca_notebooks_run_on_the_bundled_snail(bundled_run):
@@ -80,8 +58,10 @@ def test_the_nca_notebooks_run_on_the_bundled_snail(bundled_run):
 
 
 def test_an_export_gives_the_same_claims_where_nothing_of_ours_is_installed(bare, bundled_run, tmp_path):
-    [path] = catalogue.find(["02"])
-    files.write(tmp_path / "work/alone.ipynb", export(path))
+    [path] = catalogue.find(["01"])
+    files.write(
+        tmp_path / "work/alone.ipynb", (bundled_run / path.stem / f"{path.stem}-export.ipynb").read_bytes()
+    )
     done = bare("-m", "papermill", "alone.ipynb", "done.ipynb", "-p", "DATA", "bundled")
     assert done.returncode == 0, done.stderr
     assert (
@@ -127,6 +107,21 @@ def test_set_up_on_colab_installs_the_notebooks_and_data_and_calls_fetch(route, 
     assert done.returncode == 0, done.stderr
     assert "no data set 'absent'" in done.stdout
     assert "site-packages/weightbook/notebooks/02_nca_persistence.ipynb" in done.stdout
+
+
+def test_no_route_asks_for_a_build_of_torch():
+    routes = ["pyproject.toml", "constraints.txt", "environment.yml", "Makefile", "scripts/setup_cell.py"]
+    for path in [*(ROOT / name for name in routes), *ROOT.glob(".github/workflows/*")]:
+        assert not re.search(r"\+cpu|cpuonly|pytorch-cpu|whl/cpu|index-url", path.read_text()), path
+
+
+def test_notebooks_that_gain_from_a_gpu_ask_colab_for_one():
+    asking = [
+        path.name[:2]
+        for path in catalogue.find()
+        if catalogue.read(path).metadata.get("accelerator") == "GPU"
+    ]
+    assert asking == ["06", "07"]
 
 
 def test_importing_the_package_or_a_study_leaves_torch_and_plots_alone():

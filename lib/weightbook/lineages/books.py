@@ -13,7 +13,7 @@ from scipy.linalg import eigh, orthogonal_procrustes
 from weightbook.workbook.errors import WeightbookError
 
 ROWS, DIMENSIONS = 64, 4
-MOST_ROWS = 2048  # alignment takes an eigenvector of a K × K matrix
+MOST_ROWS = 2048  # `spread` compares every pair of rows
 UNIFORM_SPREAD = np.pi / 4 + 1 / np.pi  # the mean angle between two random lines in four dimensions
 
 
@@ -80,6 +80,10 @@ def procrustes(book: np.ndarray, target: np.ndarray, signs: np.ndarray) -> np.nd
     return signs[:, None] * turned
 
 
+def _top_eigenvector(matrix: np.ndarray) -> np.ndarray:
+    return eigh(matrix, subset_by_index=[len(matrix) - 1] * 2)[1][:, 0]
+
+
 def align(book: ArrayLike, target: ArrayLike) -> np.ndarray:
     """`book`, turned and with rows flipped to lie as near `target` as it can.
 
@@ -87,7 +91,11 @@ def align(book: ArrayLike, target: ArrayLike) -> np.ndarray:
     eigenvector carries the signs S, whatever the rotation R.
     """
     a, b = _matched([book, target])
-    top = eigh((a @ a.T) * (b @ b.T), subset_by_index=[len(a) - 1] * 2)[1][:, 0]
+    if a.shape[1] ** 2 < len(a):  # that matrix is P·Pᵀ for the rows' outer products P, and Pᵀ·P is smaller
+        outer = (a[:, :, None] * b[:, None]).reshape(len(a), -1)
+        top = outer @ _top_eigenvector(outer.T @ outer)
+    else:
+        top = _top_eigenvector((a @ a.T) * (b @ b.T))
     return procrustes(a, b, np.where(top < 0, -1, 1))
 
 

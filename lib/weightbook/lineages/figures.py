@@ -1,4 +1,4 @@
-"""The study's figures. In each, a dot is one tournament seed or one member, and a bar is a 95% interval."""
+"""Figures of lineages and books. A bar or a band is a 95% interval over the tournament seeds."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from weightbook.lineages import books
-from weightbook.lineages.evidence import interval
 from weightbook.lineages.tournament import Family, ranked
+from weightbook.workbook.intervals import student
 from weightbook.workbook.plots import BLUE, COLOURS, GREY, ORANGE, RED
 
 MARKERS = "os^Dv<P"
@@ -24,20 +24,8 @@ def panels(title: str, count: int = 1, height: float = 3.2, share_y: bool = Fals
 
 
 def _error(values: pd.Series) -> float:
-    ends = interval(values)
-    return (ends[1] - ends[0]) / 2 if ends else np.nan
-
-
-def dots(ax: Axes, table: pd.DataFrame, label: str, line: float | None = 0) -> None:
-    """A row for each column of `table`, whose own rows are seeds."""
-    for row, (_, values) in enumerate(table.items()):
-        ax.plot(values, np.full(len(values), row + 0.18), ".", color=GREY, alpha=0.7)
-        ax.errorbar(values.mean(), row, xerr=_error(values), fmt="o", color=BLUE, capsize=3)
-    if line is not None:
-        ax.axvline(line, color=GREY, linewidth=0.8, linestyle=":")
-    ax.set_yticks(range(table.shape[1]), map(str, table.columns))
-    ax.set(xlabel=label, ylim=(table.shape[1] - 0.4, -0.6))
-    ax.locator_params("x", nbins=6)
+    mean, _, high = student(values)
+    return high - mean
 
 
 def band(ax: Axes, curves: np.ndarray, name: str) -> None:

@@ -24,6 +24,7 @@ Tensors = Mapping[str, Tensor]
 Head = Literal["aleph", "sign", "unit", "mlp", "tree", "hard tree"]
 
 TAU = 0.1
+MOST_SIZE, MOST_WINDOWS = 2**30, 2**27  # the article's largest model has 19 million, and 64,000
 BRANCHES = [f"book.{branch}" for branch in range(4)]
 ROOTS = {"tree": (4, 0.3), "hard tree": (1, TAU)}  # slots that read the root, and their temperature
 BOOKS = {"aleph": ["book"], "sign": ["book"], "unit": [], "mlp": []}
@@ -56,6 +57,11 @@ class Bed:
             whole_number(name, getattr(self, name), 0 if name == "steps" else 1, most)
         if self.width % 8:
             raise WeightbookError(f"width must be a multiple of 8, not {self.width}.")
+        if (size := self.layers * self.width * max(self.batch * self.context, self.width)) > MOST_SIZE:
+            raise WeightbookError(
+                f"layers × width × max(batch × context, width) is {size:,}, and the limit is {MOST_SIZE:,}."
+            )
+        whole_number("steps × batch", self.steps * self.batch, 0, MOST_WINDOWS)
         if not 0 < self.rate < 1:
             raise WeightbookError(f"rate must be between 0 and 1, not {self.rate!r}.")
 

@@ -25,7 +25,6 @@ Host = Callable[[Tensor, After], Tensor]  # tokens (B, T) → logits (B, T, voca
 class Relayed:
     perplexity: float  # a token, on the test split
     drift: list[float]  # of each relay's book
-    openness: list[float]  # each relay's σ(γ)
 
 
 def fresh_relay(rng: np.random.Generator, width: int) -> Weights:
@@ -91,5 +90,4 @@ def train_relays(
     return Relayed(
         perplexity=2**bits,
         drift=[books.drift(w["book"].detach().cpu(), s["book"]) for w, s in zip(relays, start, strict=True)],
-        openness=[w["gamma"].sigmoid().item() for w in relays],
     )

@@ -18,10 +18,8 @@ from weightbook.workbook.devices import one_thread
 from weightbook.workbook.errors import WeightbookError
 
 COHORT = 8  # members that share a GPU at one time
-GPU_WORK, COMPILED_WORK = (
-    5e6,
-    1e9,
-)  # bytes seen × width, from which a GPU and then a compiler repay their start
+# Bytes seen × width, from which a GPU and then a compiler repay their start.
+GPU_WORK, COMPILED_WORK = 5e6, 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +123,8 @@ class Learner:
 
 def train_together(recipes: Sequence[Recipe], corpus: Corpus, device: str = "cpu") -> list[Trained]:
     """Step several members together. On a GPU their steps overlap, each replayed on a stream of its own."""
-    for recipe in recipes:
-        windows(
-            min(corpus.valid, corpus.test, key=len), recipe.bed.context, 1
-        )  # refuse now, not after training
+    for recipe in recipes:  # a text that is too short is refused now, not after training
+        windows(min(corpus.valid, corpus.test, key=len), recipe.bed.context, 1)
     with one_thread():
         text = torch.tensor(corpus.train, device=device)
         learners = [Learner(recipe, text) for recipe in recipes]
@@ -159,11 +155,17 @@ class Trainer:
     corpus: Corpus
     cache: str | Path
     device: str = "auto"
+    cluster: str = ""  # the address of a dask scheduler
 
     def __call__(self, recipes: Sequence[Recipe], label: str = "members") -> list[Trained]:
-        device = devices.choose(self.device, gains=any(work(recipe.bed) >= GPU_WORK for recipe in recipes))
-        calls = [{"recipe": recipe, "corpus": self.corpus} for recipe in recipes]
-        together = _cohorts if device == "cuda" else None
+        large = any(work(recipe.bed) >= GPU_WORK for recipe in recipes)
+        device = devices.choose(self.device, gains=large, cluster=self.cluster)
         return jobs.run(
-            train, calls, Path(self.cache).expanduser(), device=device, label=label, together=together
+            train,
+            [{"recipe": recipe, "corpus": self.corpus} for recipe in recipes],
+            Path(self.cache).expanduser(),
+            device=device,
+            label=label,
+            cluster=self.cluster,
+            together=_cohorts if device == "cuda" else None,
         )

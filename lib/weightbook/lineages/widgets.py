@@ -2,17 +2,16 @@
 
 import html
 import io
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
-import ipywidgets
+import ipywidgets as ui
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from weightbook.lineages import books, figures, probes
 from weightbook.lineages.tournament import POPULATION, Campaign, Member
-from weightbook.workbook import plots, transfer
+from weightbook.workbook import controls, plots, transfer
 
 
 def _picture(figure: Figure) -> str:
@@ -23,21 +22,8 @@ def _picture(figure: Figure) -> str:
     return f'<img src="{source}" alt="{html.escape(figure.get_suptitle())}" style="max-width:100%">'
 
 
-def _panel(draw: Callable[..., str], *rows: list[Any]) -> ipywidgets.VBox:
-    """Rows of controls, above the page that `draw` makes of their values."""
-    page, controls = ipywidgets.HTML(), [control for row in rows for control in row]
-
-    def redraw(change: Any = None) -> None:
-        page.value = draw(*(control.value for control in controls))
-
-    for control in controls:
-        control.observe(redraw, "value")
-    redraw()
-    return ipywidgets.VBox([*map(ipywidgets.HBox, rows), page])
-
-
-def _stepper(name: str, last: int, value: int) -> ipywidgets.IntSlider:
-    return ipywidgets.IntSlider(value, min=0, max=last, description=name, continuous_update=False)
+def _stepper(name: str, last: int, value: int) -> ui.IntSlider:
+    return ui.IntSlider(value, min=0, max=last, description=name, continuous_update=False)
 
 
 def portrait(member: Member, prompt: str = "The ") -> str:
@@ -55,14 +41,14 @@ def portrait(member: Member, prompt: str = "The ") -> str:
     return f'{spaced}<pre style="white-space:pre-wrap;line-height:1.3">{text}</pre>'
 
 
-def family_explorer(campaign: Campaign) -> ipywidgets.VBox:
+def family_explorer(campaign: Campaign) -> ui.VBox:
     """Choose a family, step through its generations, and select a member for its curve, vitals and text."""
     choices = [(f"{name}, seed {seed}", (name, seed)) for name, seed in campaign.families]
-    families = ipywidgets.Dropdown(options=choices, description="family", layout={"width": "28em"})
+    families = ui.Dropdown(options=choices, description="family", layout={"width": "28em"})
     generation = _stepper("generation", len(campaign.families[families.value]) - 1, 1)
-    member = ipywidgets.ToggleButtons(options=[(f"member {n}", n) for n in range(POPULATION)])
+    member = ui.ToggleButtons(options=[(f"member {n}", n) for n in range(POPULATION)])
     member.style.button_width = "7em"
-    prompt = ipywidgets.Text("The ", description="prompt", continuous_update=False)
+    prompt = ui.Text("The ", description="prompt", continuous_update=False)
     families.observe(
         lambda change: setattr(generation, "max", len(campaign.families[change.new]) - 1), "value"
     )
@@ -73,12 +59,11 @@ def family_explorer(campaign: Campaign) -> ipywidgets.VBox:
             family[generation][place], prompt
         )
 
-    return _panel(draw, [families, generation], [member, prompt])
+    return controls.page([[families, generation], [member, prompt]], draw)
 
 
-def alignment_stepper(some: Iterable[ArrayLike]) -> ipywidgets.VBox:
+def alignment_stepper(some: Iterable[ArrayLike]) -> ui.VBox:
     """Step through the rounds of `books.gpa` on these books."""
     rounds = books.gpa(some)
-    return _panel(
-        lambda step: _picture(figures.alignment(rounds, step)), [_stepper("round", len(rounds) - 1, 0)]
-    )
+    slider = _stepper("round", len(rounds) - 1, 0)
+    return controls.page([[slider]], lambda step: _picture(figures.alignment(rounds, step)))

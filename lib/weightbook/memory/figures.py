@@ -1,4 +1,4 @@
-"""Notebook 08's figures and tables."""
+"""Figures and tables of sizes and scores."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,18 +9,8 @@ import pandas as pd
 from IPython.display import HTML
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from scipy import stats
 
 from weightbook.workbook import plots
-
-
-def interval(values: Any) -> tuple[float, float, float]:
-    """The mean and its 95% t interval. A number is exact; a sample of one has no interval."""
-    mean, count = float(np.mean(values)), np.size(values)
-    if count == 1:
-        return (mean, np.nan, np.nan) if np.ndim(values) else (mean, mean, mean)
-    half = float(stats.t.ppf(0.975, count - 1) * stats.sem(values))
-    return mean, mean - half, mean + half
 
 
 def summary(rows: pd.DataFrame, *by: str) -> HTML:

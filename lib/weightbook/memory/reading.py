@@ -5,17 +5,15 @@ import io
 import json
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
-from weightbook.workbook import files
+from weightbook.workbook import files, tables
 from weightbook.workbook.errors import WeightbookError
 
 Example = tuple[str, str]  # text, label
 Columns = dict[str, tuple[str, ...]]  # the names that the text and the label may go by
 
 MOST_BYTES = 2**28
-HEADER_WITHIN = 50  # rows
 NAMES = {
     "text": ("text", "query", "utterance", "sentence", "question", "message"),
     "label": ("label", "intent", "category", "class"),
@@ -78,19 +76,11 @@ def _lacks(where: str, columns: Columns) -> WeightbookError:
 
 
 def _table(content: str, columns: Columns) -> Iterator[tuple[int, str, str]]:
-    # The separator is the one under which there is a header: counting commas fails on prose.
-    for separator in ",;\t|":
-        lines = io.StringIO(content, newline=None)
-        for above, line in enumerate(islice(lines, HEADER_WITHIN), 1):
-            header = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-            if places := _locate(header, columns):
-                return _rows(lines, separator, above, header, places)
-    raise _lacks("there is no header row with", columns)
-
-
-def _rows(
-    lines: io.StringIO, separator: str, above: int, header: list[str], places: list[int]
-) -> Iterator[tuple[int, str, str]]:
+    lines = io.StringIO(content, newline=None)
+    if not (found := tables.find_header(lines, lambda header: _locate(header, columns))):
+        raise _lacks("there is no header row with", columns)
+    above, separator, header = found
+    places = _locate(header, columns) or []
     rows, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above + 1
     width = max(at for at, name in enumerate(header, 1) if name.strip())
     try:

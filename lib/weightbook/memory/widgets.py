@@ -1,11 +1,12 @@
-"""Notebook 08's widgets. Each answers within a fraction of a second, so none needs a queue."""
+"""Step through a memory's growth, choose its budget, and teach it."""
 
 import html
 from collections.abc import Callable, Mapping, Sequence
 
-import ipywidgets as w
+import ipywidgets as ui
 
 from weightbook.memory.bounded import BoundedMemory
+from weightbook.workbook import controls
 from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.plots import COLOURS
 
@@ -34,17 +35,17 @@ def _bars(rows: Mapping[str, Parts], full: int, line: int) -> str:
     return f"<table>{''.join(lines)}</table>{key} &nbsp; ┆ {line:,} bytes"
 
 
-def _slider(name: str, values: Sequence[int], value: int, draw: Callable[[int], str], live: bool) -> w.VBox:
+def _slider(name: str, values: Sequence[int], value: int, draw: Callable[[int], str], live: bool) -> ui.VBox:
     options = [(f"{value:,}", value) for value in values]
-    slider = w.SelectionSlider(options=options, value=value, description=name, continuous_update=live, **WIDE)
-    view = w.HTML(draw(value))
-    slider.observe(lambda change: setattr(view, "value", draw(change.new)), "value")
-    return w.VBox([slider, view])
+    slider = ui.SelectionSlider(
+        options=options, value=value, description=name, continuous_update=live, **WIDE
+    )
+    return controls.page([[slider]], draw)
 
 
 def watch_bytes(
     history: Mapping[str, Mapping[int, Parts]], examples: Sequence[tuple[str, str]], threshold: int
-) -> w.VBox:
+) -> ui.VBox:
     """Step through `history[condition][episodes]`. Bars are cut at twice the threshold."""
 
     def draw(episodes: int) -> str:
@@ -58,7 +59,7 @@ def watch_bytes(
 
 def choose_budget(
     budgets: Sequence[int], first: int, trial: Callable[[int], tuple[BoundedMemory, float]]
-) -> w.VBox:
+) -> ui.VBox:
     """`trial(budget)` gives a trained memory and its accuracy."""
 
     def draw(budget: int) -> str:
@@ -71,13 +72,13 @@ def choose_budget(
     return _slider("budget", budgets, first, draw, live=False)
 
 
-def teach(memory: BoundedMemory, query: str = "") -> w.VBox:
+def teach(memory: BoundedMemory, query: str = "") -> ui.VBox:
     """Ask, correct and ask again. The corrections go into `memory` itself."""
-    text = w.Text(query, description="query", **WIDE)
-    label = w.Text(description="it means", placeholder="a label, old or new", **WIDE)
-    ask, correct, view = w.Button(description="Ask"), w.Button(description="Correct"), w.HTML()
+    text = ui.Text(query, description="query", **WIDE)
+    label = ui.Text(description="it means", placeholder="a label, old or new", **WIDE)
+    ask, correct, view = ui.Button(description="Ask"), ui.Button(description="Correct"), ui.HTML()
 
-    def respond(button: w.Button) -> None:
+    def respond(button: ui.Button) -> None:
         try:
             if button is correct:
                 memory.correct(text.value, label.value.strip())
@@ -93,4 +94,4 @@ def teach(memory: BoundedMemory, query: str = "") -> w.VBox:
     ask.on_click(respond)
     correct.on_click(respond)
     respond(ask)
-    return w.VBox([w.HBox([text, ask]), w.HBox([label, correct]), view])
+    return ui.VBox([ui.HBox([text, ask]), ui.HBox([label, correct]), view])

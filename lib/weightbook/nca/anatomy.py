@@ -13,6 +13,7 @@ from weightbook.workbook.errors import WeightbookError
 
 # The digest of the published growing lizard's arrays.
 MODEL_A = "800c13a0eb64bf658926b71ccddac0df744daefb7b4b254146a22c6b26de62dd"
+BORROWED = (16, 6, 100, 7, 111, 78, 115)  # the units that the report takes from it, edit 32's first
 
 
 def observe(
@@ -67,9 +68,7 @@ def anatomy(w: Weights) -> Anatomy:
     weakest = np.linalg.svd(w.w2.astype(float))[2][-1]
     allowed = np.linalg.svd(np.vstack([np.eye(CHANNELS)[:4], seed_state(1)[0]]))[2][5:]
     measured = Anatomy(
-        units=dict(
-            zip([16, 6, 100, 7, 111, 78, 115], np.argsort(use).tolist(), strict=False)
-        ),  # edit 32's first
+        units=dict(zip(BORROWED, np.argsort(use).tolist(), strict=False)),
         blue_from_red=regress(adult, BLUE, [RED]),
         blue_from_red_and_green=regress(adult, BLUE, [RED, GREEN]),
         weakest_output=weakest * np.sign((adult @ weakest).mean()),

@@ -105,9 +105,8 @@ class Gradient:
         step = _step(device, 3 * calls * most_steps * batch * rows * columns)
         tags = torch.tensor(firing.cell_tags((rows, columns)), device=device)
         self.weights = [torch.zeros(1, *s, device=device, requires_grad=True) for s in SHAPES.values()]
-        self.starts = torch.zeros(
-            shape, device=device, requires_grad=True
-        )  # like later steps: one compilation
+        # With a gradient, like the later steps, so that one compilation serves all.
+        self.starts = torch.zeros(shape, device=device, requires_grad=True)
         self.targets = torch.zeros(batch, rows, columns, 4, device=device)
         self.keys, self.steps = tags.new_zeros(most_steps, batch), tags.new_ones(1)
 

@@ -2,10 +2,6 @@
 
 import base64
 import io
-import json
-import warnings
-import zipfile
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +11,7 @@ import safetensors.numpy
 
 from weightbook.nca.edits import change_basis
 from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, SHAPES, UNITS, Weights
-from weightbook.workbook import data, files
+from weightbook.workbook import arrays, data, files
 from weightbook.workbook.errors import WeightbookError
 
 MOST_BYTES = 16 * 2**20  # the weights take 33 KB
@@ -66,20 +62,15 @@ def load(source: str | Path, layout: str | None = None) -> Weights:
     if layout is not None and (layout := layout.lower()) not in LAYOUTS:
         raise WeightbookError(f"There is no layout {layout!r}. Choose from {choices}.")
     path = _locate(source)
-    content = files.read(path, MOST_BYTES)
-    try:
-        arrays, named = _read(content, path.suffix.lower())
-        weights = _identify(arrays)
-    except WeightbookError as error:
-        raise WeightbookError(f"{path}: {error}") from None
-    except Exception as error:  # each format's library has errors of its own
-        raise WeightbookError(
-            f"{path} cannot be read as {path.suffix} weights: it is cut short or damaged, or holds more "
-            "than arrays."
-        ) from error
+    with arrays.opened(path, MOST_BYTES) as tree:
+        if isinstance(tree, list) and all(isinstance(layer, dict) and "data_b64" in layer for layer in tree):
+            tree = {"layout": "distill", "layers": [_dequantise(layer) for layer in tree]}
+        found = dict(arrays.leaves(tree))
+        weights, named = _identify(found), str(tree.get("layout")).lower() if isinstance(tree, dict) else None
+    named = named if named in LAYOUTS else None
     if named and layout not in (None, named):
         raise WeightbookError(f"{path} is in the {named} layout, not {layout}.")
-    if not layout and arrays.keys() == {"fc0.weight", "fc0.bias", "fc1.weight"}:
+    if not layout and found.keys() == {"fc0.weight", "fc0.bias", "fc1.weight"}:
         layout = "chenmingxiang110"
     if not (layout := named or layout):
         raise WeightbookError(
@@ -90,12 +81,12 @@ def load(source: str | Path, layout: str | None = None) -> Weights:
 
 def save(weights: Weights, path: str | Path) -> Path:
     """Write a .safetensors or .npz file that `load` reads back exactly."""
-    arrays, suffix = dict(zip(SHAPES, weights, strict=True)), Path(path).suffix.lower()
+    named, suffix = dict(zip(SHAPES, weights, strict=True)), Path(path).suffix.lower()
     if suffix == ".safetensors":
-        return files.write(path, safetensors.numpy.save(arrays, {"layout": "distill"}))
+        return files.write(path, safetensors.numpy.save(named, {"layout": "distill"}))
     if suffix != ".npz":
         raise WeightbookError(f"Cannot save {path}: the name must end in .safetensors or .npz.")
-    np.savez(buffer := io.BytesIO(), **arrays, layout="distill")  # type: ignore[arg-type]
+    np.savez(buffer := io.BytesIO(), **named, layout="distill")  # type: ignore[arg-type]
     return files.write(path, buffer.getvalue())
 
 
@@ -111,36 +102,6 @@ def _locate(source: str | Path) -> Path:
     return Path(source)
 
 
-def _read(content: bytes, suffix: str) -> tuple[dict[str, np.ndarray], str | None]:
-    """A file's arrays by name, and the layout that it names."""
-    stream = io.BytesIO(content)
-    if (
-        zipfile.is_zipfile(stream)
-        and sum(i.file_size for i in zipfile.ZipFile(stream).infolist()) > MOST_BYTES
-    ):
-        raise WeightbookError(f"It unpacks to more than the limit of {MOST_BYTES >> 20} MiB.")
-    stream.seek(0)
-    if suffix == ".json":
-        tree = json.loads(content)
-        if isinstance(tree, list) and all(isinstance(layer, dict) and "data_b64" in layer for layer in tree):
-            tree = {"layout": "distill", "layers": [_dequantise(layer) for layer in tree]}
-    elif suffix == ".npz":
-        tree = dict(np.load(stream))
-    elif suffix == ".safetensors":
-        tree = safetensors.numpy.load(content)
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        tree["layout"] = header.get("__metadata__", {}).get("layout")
-    elif suffix in (".pth", ".pt"):
-        import torch
-
-        with warnings.catch_warnings(action="ignore"):
-            tree = torch.load(stream, map_location="cpu", weights_only=True)
-    else:
-        raise WeightbookError("Weights are read from .json, .npz, .safetensors, .pth and .pt files.")
-    named = str(tree.get("layout")).lower() if isinstance(tree, dict) else None
-    return dict(_leaves(tree)), named if named in LAYOUTS else None
-
-
 def _dequantise(layer: dict[str, Any]) -> dict[str, np.ndarray]:
     """The web demo's bytes: a row for each input, then the bias."""
     table = np.frombuffer(base64.b64decode(layer["data_b64"]), np.uint8).reshape(
@@ -150,33 +111,10 @@ def _dequantise(layer: dict[str, Any]) -> dict[str, np.ndarray]:
     return {"weight": centred[:-1] * layer["weight_scale"], "bias": centred[-1] * layer["bias_scale"]}
 
 
-def _leaves(tree: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """The arrays in nested dicts and lists, but for those of a training checkpoint's other parts."""
-    if any(word in name.lower() for word in ("optim", "sched", "loss")):
-        return
-    if isinstance(tree, list | tuple) and not _rectangular(tree):
-        tree = dict(enumerate(tree))
-    if isinstance(tree, Mapping):
-        for key, branch in tree.items():
-            yield from _leaves(branch, f"{name}.{key}" if name else str(key))
-    elif np.ndim(array := tree.detach().float().numpy() if hasattr(tree, "detach") else tree):
-        yield name, np.asarray(array, float)
-
-
-def _rectangular(items: list | tuple) -> bool:
-    """Whether nested lists are one array. A gap, such as the null that JSON has for NaN, must not hide it."""
-    try:
-        return not hasattr(items[0], "shape") and any(
-            isinstance(v, int | float) for v in np.array(items, object).flat
-        )
-    except (IndexError, ValueError):
-        return False
-
-
-def _identify(arrays: dict[str, np.ndarray]) -> Weights:
+def _identify(named: dict[str, np.ndarray]) -> Weights:
     """The four arrays are told apart by shape, as linear layers or 1×1 convolutions, either way round."""
     found: dict[str, np.ndarray] = {}
-    for name, array in arrays.items():
+    for name, array in named.items():
         flat = array.squeeze()
         role = next((role for role, shape in SHAPES.items() if flat.shape in (shape, shape[::-1])), None)
         if role is None and (flat.size == 1 or flat.shape.count(3) >= 2):

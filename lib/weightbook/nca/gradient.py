@@ -3,13 +3,14 @@
 from queue import SimpleQueue
 
 import numpy as np
-from numba import njit
+from numba import get_num_threads, njit
 
 from weightbook.nca import firing, kernel
-from weightbook.nca.growth import THREADS, on_all_cores
+from weightbook.nca.growth import on_all_cores
 from weightbook.nca.kernel import B1, BLOCK, Tape, dilate, first_layer, margin_of, members
-from weightbook.nca.simd import aligned, load, product, splat, store
+from weightbook.nca.vectors import aligned, load, product, splat
 from weightbook.nca.weights import CHANNELS, SENSES, UNITS, Weights
+from weightbook.workbook.simd import store
 
 SPAN = 4 * BLOCK  # firings summed into the weights' gradients at a time
 _to_units = product(SPAN, UNITS, (CHANNELS, 1), "mask")
@@ -27,7 +28,7 @@ class Gradient:
         firings = rows * columns * most_steps + SPAN  # the worst case; only pages that get used take memory
         words = len(self.tags) // 64 + 1 + 2 * margin_of.py_func(columns + 2)
         self.tapes: SimpleQueue[Tape] = SimpleQueue()
-        for _ in range(min(THREADS, shape[0])):
+        for _ in range(min(get_num_threads(), shape[0])):
             senses, cells = np.zeros(firings * SENSES, np.float32), np.empty(firings, np.int64)
             self.tapes.put(
                 Tape(

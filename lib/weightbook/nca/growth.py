@@ -7,7 +7,7 @@ from operator import length_hint
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba.core import config
+from numba import get_num_threads
 
 from weightbook.nca import firing, kernel
 from weightbook.nca.weights import ALPHA, CHANNELS, LIVING, Weights, seed_state
@@ -16,14 +16,13 @@ from weightbook.workbook.errors import WeightbookError, whole_number
 
 MOST_SIDE, MOST_STEPS, MOST_LISTED, MOST_BYTES = 1024, 10_000_000, 1_000_000, 4 * 2**30
 GPU_GAINS_FROM = 1_000_000  # grid steps: two cores finish fewer before a GPU has compiled and caught up
-GPU_BEATS = 4  # cores: the GPU computes every cell, and the kernel a tenth of them
-THREADS: int = vars(config)["NUMBA_NUM_THREADS"]
+MULTIPROCESSORS_A_CORE = 33  # a GPU computes every cell and the kernel a tenth: an H100 beats 4 cores
 T = TypeVar("T")
 
 
 def on_all_cores(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`map`, in threads: the kernels release the interpreter's lock. NUMBA_NUM_THREADS sets how many."""
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(get_num_threads()) as pool:
         return list(pool.map(function, items))
 
 
@@ -88,7 +87,10 @@ def grow(
 
 
 def back_end(device: str, grid_steps: int) -> str:
-    return devices.choose(device, gains=grid_steps >= GPU_GAINS_FROM and THREADS <= GPU_BEATS)
+    """`auto` takes a GPU for a large job, if it is large enough itself to beat the cores at hand."""
+    large = device == "auto" and grid_steps >= GPU_GAINS_FROM
+    faster = large and devices.multiprocessors() >= MULTIPROCESSORS_A_CORE * get_num_threads()
+    return devices.choose(device, gains=faster)
 
 
 def models_of(weights: Weights | Sequence[Weights]) -> list[Weights]:

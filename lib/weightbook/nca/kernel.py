@@ -3,8 +3,7 @@
 A grid is flat, with a border of empty cells, so that a cell's neighbours are at fixed offsets. A set of
 cells is an array of bits with a margin of spare words at each end.
 
-numba's cache watches this file alone: after changing `simd.py` or `firing.mix`, touch this file and
-`gradient.py`.
+numba's cache watches this file alone: after changing `vectors.py` or `firing.mix`, delete `__pycache__`.
 """
 
 from typing import NamedTuple
@@ -13,8 +12,9 @@ import numpy as np
 from numba import njit, uint64
 
 from weightbook.nca import firing
-from weightbook.nca.simd import aligned, load, lowest_bit, product, splat, store
+from weightbook.nca.vectors import aligned, load, lowest_bit, product, splat
 from weightbook.nca.weights import ALPHA, CHANNELS, LIVING, SENSES, UNITS, Weights
+from weightbook.workbook.simd import store
 
 BLOCK = 12  # cells computed together: their senses, their units and all the weights fit the first-level cache
 B1, W2, B2 = np.cumsum([SENSES * UNITS, UNITS, UNITS * CHANNELS]).tolist()  # where they start, packed

@@ -23,14 +23,7 @@ from weightbook.workbook.progress import progress
 
 DONORS = 5
 MOST_CELLS = 60_000  # in a regression
-AGES = (
-    64,
-    72,
-    80,
-    88,
-    96,
-    108,
-)  # clocks to try: the mean age, in steps, at which a cell would stop by itself
+AGES = (64, 72, 80, 88, 96, 108)  # clocks to try: the mean age in steps at which a cell stops by itself
 SETTLED = 256  # by this step every clock has run out
 GOAL_IOU, GOAL_RMSE = 0.96, 0.07  # when algebra reaches these on the development seeds, there is no refit
 PASS_RATE = 15 / 16

@@ -89,9 +89,7 @@ def refit(room: Room, original: Weights, iterations: int, size: int, rng: np.ran
     for iteration in range(iterations):
         seeds = rng.integers(2**32, size=REFIT_BATCH).tolist()
         adults = grow(original, ADULT, seeds, size, channels=4, device="cpu")[:, 0]
-        keys = step_keys(
-            seeds, 0, int(rng.integers(ADULT - 16, ADULT + 17))
-        )  # cells stop at about these steps
+        keys = step_keys(seeds, 0, int(rng.integers(ADULT - 16, ADULT + 17)))  # about when cells stop
         _, _, gradients = differentiate(constrained(adam.weights, projection), starts, keys, adults)
         if all(np.isfinite(g).all() for g in gradients):
             rate = REFIT_RATE * min((iteration + 1) / 20, taper(iteration / iterations))

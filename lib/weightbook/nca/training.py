@@ -84,9 +84,7 @@ def train(
     began, saved = time.monotonic() - seconds, time.monotonic()
     with progress("training", iterations, len(losses)) as bar:
         for iteration in range(len(losses), iterations):
-            rng = np.random.default_rng(
-                [seed, 1, iteration]
-            )  # nothing to save, and nothing that a resume changes
+            rng = np.random.default_rng([seed, 1, iteration])  # so a resume has no random state to restore
             chosen, starts = _draw(pool, first, goal, regime, rng)
             keys = firing.step_keys(
                 rng.integers(2**32, size=BATCH).tolist(), 0, int(rng.integers(FEWEST_STEPS, MOST_STEPS + 1))

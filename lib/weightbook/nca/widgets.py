@@ -1,58 +1,28 @@
 """Widgets that step through growth, the ledger of edits, and a timer's settings."""
 
 import html
-import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import anywidget
 import ipywidgets as ui
 import matplotlib as mpl
 import numpy as np
-import traitlets
 
-from weightbook.nca.figures import life_steps, to_image, weight_change
+from weightbook.nca.figures import life_steps, weight_change
 from weightbook.nca.growth import grow, picture
 from weightbook.nca.measures import Evaluation
+from weightbook.nca.player import Player, png_url
 from weightbook.nca.recipes import Edit
 from weightbook.nca.timer import Timer, width_for
 from weightbook.nca.weights import CHANNELS, Weights
-from weightbook.workbook.transfer import data_url
+from weightbook.workbook import controls
 
 CHANNEL_NAMES = ["red", "green", "blue", "alpha", *(f"hidden {k}" for k in range(4, CHANNELS))]
 
 
-def _png(colours: np.ndarray) -> str:
-    to_image(colours).save(buffer := io.BytesIO(), "PNG", compress_level=1)
-    return data_url(buffer.getvalue(), "image/png")
-
-
-class Player(anywidget.AnyWidget):
-    _esm = Path(__file__).with_name("player.js").read_text()
-    film: Any = traitlets.Dict().tag(sync=True)
-
-    def show(self, panels: Mapping[str, np.ndarray], steps: Sequence[int]) -> None:
-        """Each panel is colours (time, rows, columns, 3)."""
-        sheet = np.concatenate(np.concatenate(list(panels.values()), axis=2))
-        self.film = {"sheet": _png(sheet), "labels": list(panels), "steps": list(steps)}
-
-
 def _film(w: Weights, steps: list[int], seed: int) -> np.ndarray:
     return picture(grow(w, steps, seed, channels=4, device="cpu")[0])
-
-
-def _assemble(controls: list[ui.Widget], update: Callable[..., None], *views: ui.Widget) -> ui.VBox:
-    """One output, in which `update` follows the controls' values."""
-
-    def refresh(_: object = None) -> None:
-        update(*(control.value for control in controls))
-
-    for control in controls:
-        control.observe(refresh, "value")
-    refresh()
-    return ui.VBox([ui.VBox(controls), *views])
 
 
 def growth(
@@ -78,7 +48,7 @@ def growth(
         player.show(dict(zip(models, colours, strict=True)), steps)
 
     views = ["picture", *(["timer"] if timer else []), *CHANNEL_NAMES]
-    return _assemble([ui.Dropdown(options=views, description="view")], update, player, legend)
+    return controls.panel([[ui.Dropdown(options=views, description="view")]], update, player, legend)
 
 
 def ledger_browser(
@@ -106,14 +76,14 @@ def ledger_browser(
         )
         change.value = (
             f"<div>Change from {called}, a unit to a column: W1's 48 rows, b1, W2's 16, b2. Red is up.</div>"
-            f'<img src="{_png(weight_change(parent, weights))}" alt="weight change" '
+            f'<img src="{png_url(weight_change(parent, weights))}" alt="weight change" '
             'style="width:512px; image-rendering:pixelated; border:1px solid #ccc">'
         )
         player.show({"unedited": unedited, f"edit {number}": _film(weights, steps, seed)}, steps)
 
     slider = ui.IntSlider(32, min(edits), max(edits), description="edit", continuous_update=False)
     slider.layout.width = "512px"
-    return _assemble([slider], update, story, player, change)
+    return controls.panel([[slider]], update, story, player, change)
 
 
 def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
@@ -130,9 +100,9 @@ def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
         player.show(panels, steps)
 
     lazy: dict[str, Any] = {"continuous_update": False, "layout": {"width": "512px"}}
-    controls = [
+    sliders = [
         ui.IntSlider(round(2 * timer.threshold / timer.drift), 10, 400, description="clock", **lazy),
         ui.FloatLogSlider(timer.gate, min=1, max=3.7, description="gate", readout_format=".0f", **lazy),
         ui.FloatLogSlider(timer.gain, min=-1, max=3.3, description="gain", **lazy),
     ]
-    return _assemble(controls, update, player)
+    return controls.panel([[slider] for slider in sliders], update, player)

@@ -1,9 +1,9 @@
 """Lifetime plasticity in an evolving ecology. Start with `World(CANONICAL, seed=0).run(1000)`."""
 
-from .config import CANONICAL, REDUCED, TOXIC, Config, Learning
-from .measures import assay, observe, probe, trial
-from .organism import genes_of
-from .world import World
+from weightbook.plasticity.config import CANONICAL, REDUCED, TOXIC, Config, Learning
+from weightbook.plasticity.measures import assay, observe, probe, trial
+from weightbook.plasticity.organism import genes_of
+from weightbook.plasticity.world import World
 
 __all__ = [
     "CANONICAL", "REDUCED", "TOXIC", "Config", "Learning", "World",

@@ -12,12 +12,14 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
-from .config import Config
-from .land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER
-from .lanes import WIDTH, clip, load, magnitude, prefetch, spread, store
-from .organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, OUTPUTS, POISON
-from .stages import DRINK, INGEST, LOOK_X, LOOK_Y, MARK, MOVE_X, MOVE_Y, REGULATE, REST
+from weightbook.plasticity.config import Config
+from weightbook.plasticity.land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER
+from weightbook.plasticity.organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, OUTPUTS, POISON
+from weightbook.plasticity.stages import DRINK, INGEST, LOOK_X, LOOK_Y, MARK, MOVE_X, MOVE_Y, REGULATE, REST
+from weightbook.workbook.simd import Vector, clip, magnitude, prefetch, sources, store
 
+WIDTH = 8  # floats in a vector: a row of the output layer, and a third of one of the hidden layer
+load, splat = sources(Vector(WIDTH, fused=True))
 BELOW, ABOVE = INPUTS + HIDDEN + 1, HIDDEN + 1
 ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 TINY = f32(1e-15)  # added to presynaptic activity, so that an idle trace never decays into slow denormals
@@ -48,12 +50,12 @@ helper: Any = numba.njit(**OPTIONS, **INLINED)
 
 @helper
 def tanh(x: Any) -> Any:
-    x = clip(x, spread(f32(7.9)))
-    square, top, bottom = x * x, spread(ZERO), spread(ZERO)
+    x = clip(x, splat(f32(7.9)))
+    square, top, bottom = x * x, splat(ZERO), splat(ZERO)
     for i in range(len(TANH_TOP)):
-        top = top * square + spread(TANH_TOP[i])
+        top = top * square + splat(TANH_TOP[i])
     for i in range(len(TANH_BOTTOM)):
-        bottom = bottom * square + spread(TANH_BOTTOM[i])
+        bottom = bottom * square + splat(TANH_BOTTOM[i])
     return x * top / bottom
 
 
@@ -83,7 +85,7 @@ def sense(o: Any, land: Any, law: Any, w: Any, sine: Any, cosine: Any) -> None:
 @helper
 def weights(o: Any, law: Any, k: Any) -> Any:
     inherited = load(o.genome, k)
-    return inherited + spread(o.plasticity_scale) * load(o.acquired, k) if law.plastic else inherited
+    return inherited + splat(o.plasticity_scale) * load(o.acquired, k) if law.plastic else inherited
 
 
 @helper
@@ -98,21 +100,21 @@ def think(o: Any, law: Any, w: Any, tick: Any) -> None:
     for j in range(HIDDEN):
         w.pre[INPUTS + j] = o.hidden[j]
     w.pre[BELOW - 1] = w.pre[BELOW + HIDDEN] = ONE
-    a = b = c = out = spread(ZERO)
+    a = b = c = out = splat(ZERO)
     for i in range(BELOW):
-        pre, k = spread(w.pre[i]), i * HIDDEN
+        pre, k = splat(w.pre[i]), i * HIDDEN
         a = a + pre * weights(o, law, k)
         b = b + pre * weights(o, law, k + WIDTH)
         c = c + pre * weights(o, law, k + 2 * WIDTH)
-    jitter = spread(law.jitter if law.centred else ZERO)
+    jitter = splat(law.jitter if law.centred else ZERO)
     for j, total in ((0, a), (WIDTH, b), (2 * WIDTH, c)):
-        noise = (spread(TWO) * load(w.chance, j) - spread(ONE)) * jitter
+        noise = (splat(TWO) * load(w.chance, j) - splat(ONE)) * jitter
         hidden = tanh(total + noise)
         store(o.hidden, j, hidden)
         store(w.pre, BELOW + j, hidden)
         store(w.post, j, noise + noise if law.centred else hidden)
     for i in range(ABOVE):
-        out = out + spread(w.pre[BELOW + i]) * weights(o, law, FIRST + i * OUTPUTS)
+        out = out + splat(w.pre[BELOW + i]) * weights(o, law, FIRST + i * OUTPUTS)
     store(w.post, HIDDEN, tanh(out))
     for j in range(OUTPUTS):
         output, luck = w.post[HIDDEN + j], w.chance[HIDDEN + j]
@@ -128,9 +130,9 @@ def think(o: Any, law: Any, w: Any, tick: Any) -> None:
 @helper
 def reinforce(o: Any, law: Any, k: Any, coincidence: Any, step: Any) -> Any:
     """The rule on eight weights. Returns how far each moved."""
-    trace = clip(spread(o.trace_decay) * load(o.trace, k) + coincidence, spread(law.trace_clip))
+    trace = clip(splat(o.trace_decay) * load(o.trace, k) + coincidence, splat(law.trace_clip))
     old = load(o.acquired, k)
-    new = clip(old + step * trace, spread(law.weight_clip))
+    new = clip(old + step * trace, splat(law.weight_clip))
     store(o.trace, k, trace)
     store(o.acquired, k, new)
     return magnitude(new - old)
@@ -186,17 +188,17 @@ def learn(o: Any, following: Any, law: Any, w: Any) -> None:
     for i in range(BELOW + ABOVE):
         w.pre[i] = w.pre[i] - o.mean[i] if abs(w.pre[i] - o.mean[i]) > TINY else TINY
         o.mean[i] += centring * w.pre[i]
-    step = spread(o.learning_rate * (o.heard if law.shuffled else o.modulator))
-    moved = spread(ZERO)
+    step = splat(o.learning_rate * (o.heard if law.shuffled else o.modulator))
+    moved = splat(ZERO)
     for i in range(BELOW):
-        pre, row = spread(w.pre[i]), spread(ZERO)
+        pre, row = splat(w.pre[i]), splat(ZERO)
         for j in range(0, HIDDEN, WIDTH):
             row = row + reinforce(o, law, i * HIDDEN + j, pre * load(w.post, j), step)
         moved = moved + row
         for line in range(5):  # the memory bus would idle here: fetch the whole of the next record
             prefetch(following.acquired, LINE * (5 * i + line))
     for i in range(ABOVE):
-        coincidence = spread(w.pre[BELOW + i]) * load(w.post, HIDDEN)
+        coincidence = splat(w.pre[BELOW + i]) * load(w.post, HIDDEN)
         moved = moved + reinforce(o, law, FIRST + i * OUTPUTS, coincidence, step)
         prefetch(following.acquired, LINE * (5 * BELOW + i))
     store(w.sums, 0, moved)

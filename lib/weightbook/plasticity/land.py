@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from .config import Config
+from weightbook.plasticity.config import Config
 
 # A cell bears one fruit of its KIND (0 or 1), which can be seen and eaten once RIPENESS reaches 1.
 RIPENESS, KIND, FERTILITY, WATER, CLIMATE, CROWD, SCENT = range(7)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from weightbook.plasticity import stages
+from weightbook.plasticity.config import Config
+from weightbook.plasticity.organism import BARE, CHANGES, GOOD, NEURAL, POISON
+from weightbook.plasticity.world import World
 from weightbook.workbook.errors import WeightbookError, whole_number
 
-from . import stages
-from .config import Config
-from .organism import BARE, CHANGES, GOOD, NEURAL, POISON
-from .world import World
-
+MOST_TICKS, MOST_STATES = 10**8, 10**5
 TRACKED = ("generation", *NEURAL)
 
 
@@ -71,6 +71,8 @@ def observe(world: World, ticks: int, burn_in: int = 0, states: int = 0) -> dict
     config, every = world.config, world.config.breed_every
     if not 0 <= burn_in < ticks or ticks % every:
         raise WeightbookError(f"ticks={ticks} must be a multiple of {every}, and above burn_in={burn_in}")
+    whole_number("ticks", ticks, 1, MOST_TICKS)
+    whole_number("states", states, 0, MOST_STATES)
     world.run(-world.tick % every)
     rng = np.random.default_rng([world.seed, 3, world.stream])
     steps, skipped = ticks // every, burn_in // every

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from .config import Config
+from weightbook.plasticity.config import Config
 
 INPUTS, HIDDEN, OUTPUTS = 53, 24, 8
 ACTIONS = ("move_x", "move_y", "ingest", "drink", "rest", "regulate", "mark", "court")

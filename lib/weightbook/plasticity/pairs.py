@@ -7,43 +7,39 @@ from pathlib import Path
 
 import numpy as np
 
-from weightbook.workbook import files
+from weightbook.plasticity.stats import MOST_PAIRS
+from weightbook.workbook import files, tables
 from weightbook.workbook.errors import WeightbookError
 
-from .stats import MOST_PAIRS
-
+ARMS = {"on", "off"}
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "extinct"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # one and a bit, or over a thousand
 SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median|sd|std|stdev|se|sem)\b.*")
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    row = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip().lower().replace("−", "-") for cell in row]
+def _tidy(cells: list[str]) -> list[str]:
+    return [cell.strip().lower().replace("−", "-") for cell in cells]
 
 
-def _find_header(lines: list[str]) -> tuple[int, str]:
-    # Spaces come last: a title such as "plasticity on and off" must not pass for the header.
-    for separators in ",;\t|", " ":
-        for at, line in enumerate(lines[:100]):
-            for separator in separators:
-                cells = _cells(line, separator)
-                if {"on", "off"} <= set(cells) and (separator != " " or set(cells) <= {"seed", "on", "off"}):
-                    return at, separator
-    raise ValueError("no line names the columns `on` and `off`. Save it as UTF-8 CSV, headed seed,on,off")
+def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    # Spaces come last, and strictly: a title such as "plasticity on and off" must not pass for the header.
+    found = tables.find_header(lines, lambda cells: set(_tidy(cells)) >= ARMS)
+    found = found or tables.find_header(lines, lambda cells: set(_tidy(cells)) - {"seed"} == ARMS, " ")
+    if not found:
+        raise ValueError("no line names the columns `on` and `off`. Save it as UTF-8 CSV, headed seed,on,off")
+    return found[0], found[1], _tidy(found[2])
 
 
 def _rows(lines: list[str]) -> tuple[dict[int, list[str]], str]:
     """The on and off cells of each seed, by line number, and the separator."""
-    at, separator = _find_header(lines)
-    header = _cells(lines[at], separator)
+    at, separator, header = _find_header(lines)
     if header.count("on") > 1 or header.count("off") > 1:
-        raise ValueError(f"line {at + 1} names `on` or `off` twice")
+        raise ValueError(f"line {at} names `on` or `off` twice")
     rows: dict[int, list[str]] = {}
     seen: dict[str, int] = {}
-    for number, line in enumerate(lines[at + 1 :], at + 2):
-        cells = _cells(line, separator)
+    for number, line in enumerate(lines[at:], at + 1):
+        cells = _tidy(tables.cells(line, separator))
         if not any(cells) or cells == header or cells[0].startswith(("#", "```")) or not line.strip("|-: "):
             continue
         if any(cells[len(header) :]) or len(cells) <= max(header.index("on"), header.index("off")):
@@ -88,7 +84,7 @@ def read_pairs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     """The columns `on` and `off`. An empty cell, NA or `extinct` is NaN, which drops that seed's pair."""
     text = files.read(path, 2**20).decode("utf-8-sig", errors="replace")
     try:
-        on, off = _numbers(*_rows(text.splitlines())).T
+        on, off = _numbers(*_rows([line.strip(" ") for line in text.splitlines()])).T
     except (ValueError, csv.Error) as error:
         raise WeightbookError(f"Cannot use {path}: {error}.") from None
     return on, off

@@ -3,16 +3,14 @@
 import hashlib
 import json
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, Json, ValidationError, ValidationInfo, field_validator
+from pydantic import AfterValidator, Json, ValidationError
 
+from weightbook.plasticity.config import CANONICAL, REDUCED, TOXIC, Config, Learning
+from weightbook.plasticity.organism import BODY, FOUNDER_SPREAD, NEURAL
+from weightbook.plasticity.stats import Analysis
 from weightbook.workbook.files import shipped
-from weightbook.workbook.settings import Settings
-
-from .config import CANONICAL, REDUCED, TOXIC, Config, Learning
-from .organism import BODY, FOUNDER_SPREAD, NEURAL
-from .stats import Analysis
 
 
 @dataclass(frozen=True)
@@ -45,20 +43,20 @@ class Registration:
     analysis: Analysis
     stated_genes: Learning
 
-    def study(self, name: str, settings: "WorldSettings", quick: tuple[int, int]) -> Study:
-        """The study as these settings ask for it. The quick profile takes `quick` = (seeds, ticks).
+    def study(self, name: str, seed: int, changes: dict[str, Any], small: tuple[int, int] | None) -> Study:
+        """A registered study, with `changes` to its world, and cut down to `small` = (seeds, ticks) if given.
 
-        Any departure moves to other seeds, so exploring never previews the registered ones.
+        Any departure, or a `seed` other than 0, moves to other seeds: exploring never previews the test.
         """
         registered = self.studies[name]
-        study = replace(registered, world=replace(registered.world, **settings.WORLD))
-        if settings.PROFILE == "quick":
-            count, ticks = quick
+        study = replace(registered, world=replace(registered.world, **changes))
+        if small:
+            count, ticks = small
             burn_in = ticks * study.burn_in // study.ticks
             study = replace(study, seeds=study.seeds[:count], ticks=ticks, burn_in=burn_in)
-        if study == registered and not settings.SEED:
+        if study == registered and not seed:
             return study
-        shift = 1_000_000 * (settings.SEED + 1)
+        shift = 1_000_000 * (seed + 1)
         return replace(study, seeds=range(study.seeds.start + shift, study.seeds.stop + shift))
 
     def rule(self, name: str, analysis: Analysis, *studies: Study) -> str:
@@ -83,34 +81,17 @@ def load() -> Registration:
     return Registration(digest, text, studies, Analysis(**text["analysis"]), Learning(**text["stated_genes"]))
 
 
-class WorldSettings(Settings):
-    """The common parameters, and WORLD: constants to change in every world, as a dict or as JSON."""
-
-    WORLD: Json[dict[str, Any]] | dict[str, Any] = {}
-
-    @field_validator("WORLD")
-    @classmethod
-    def _possible(cls, changes: dict[str, Any]) -> dict[str, Any]:
-        if fixed := {"plastic", "assay", "pinned", "breed_every"} & set(changes):
-            raise ValueError(f"{min(fixed)} is set by the experiment")
-        try:
-            for world in REDUCED, CANONICAL, TOXIC:
-                replace(world, **changes)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise ValueError(": ".join([*map(str, fault["loc"]), fault["msg"]])) from None
-        return changes
+def _possible(changes: dict[str, Any]) -> dict[str, Any]:
+    if fixed := {"plastic", "assay", "pinned", "breed_every"} & set(changes):
+        raise ValueError(f"{min(fixed)} is set by the experiment")
+    try:
+        for world in REDUCED, CANONICAL, TOXIC:
+            replace(world, **changes)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ValueError(": ".join([*map(str, fault["loc"]), fault["msg"]])) from None
+    return changes
 
 
-class ControlSettings(WorldSettings):
-    """Adds a file of the reader's own per-seed numbers, and their margin of equivalence."""
-
-    NUMBERS: str = ""
-    MARGIN: float = Field(default=0, ge=0, validate_default=True)
-
-    @field_validator("MARGIN")
-    @classmethod
-    def _given(cls, margin: float, info: ValidationInfo) -> float:
-        if info.data.get("NUMBERS") and not margin:
-            raise ValueError("with NUMBERS, set it to the smallest difference that matters, in their units")
-        return margin
+# A parameter's type: constants to change in every registered world, as a dict or as JSON.
+Changes = Annotated[Json[dict[str, Any]] | dict[str, Any], AfterValidator(_possible)]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .config import Config
-from .land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER, count_crowd
-from .organism import BARE, GOOD, HIDDEN, OUTPUTS, POISON, WEIGHTS, layers
+from weightbook.plasticity.config import Config
+from weightbook.plasticity.land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER, count_crowd
+from weightbook.plasticity.organism import BARE, GOOD, HIDDEN, OUTPUTS, POISON, WEIGHTS, layers
 
 MOVE_X, MOVE_Y, INGEST, DRINK, REST, REGULATE, MARK, COURT = range(OUTPUTS)
 # Here, the four neighbours, and the same four directions at the distance of the `reach` gene.

@@ -8,14 +8,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pydantic
 from numpy.typing import ArrayLike
-from scipy import stats
 
+from weightbook.plasticity.config import CHECKED
 from weightbook.workbook.errors import WeightbookError, whole_number
-
-from .config import CHECKED
+from weightbook.workbook.intervals import half_width, student
 
 EXACT_UP_TO = 14  # pairs; with more, the test draws as many sign patterns as it enumerates for this many
-MOST_PAIRS = 2000
+MOST_PAIRS, MOST_STUDIES = 2000, 10_000
 
 
 @pydantic.dataclasses.dataclass(frozen=True, config=CHECKED)
@@ -56,17 +55,9 @@ def scores(results: Iterable[Mapping[str, np.ndarray]], measure: str, analysis: 
 
 
 def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float, float]:
-    """The mean of the numbers among `values`, and the ends of Student's interval. NaN where too few."""
+    """`intervals.student` over the worlds that gave a number: one that died out gives NaN."""
     values = np.asarray(values, float)
-    values = values[~np.isnan(values)]
-    mean = float(values.mean()) if len(values) else np.nan
-    half = float(_half_width(values, level)) if len(values) > 1 else np.nan
-    return mean, mean - half, mean + half
-
-
-def _half_width(values: np.ndarray, level: float) -> np.ndarray:
-    n = values.shape[-1]
-    return stats.t.ppf((1 + level) / 2, n - 1) * values.std(axis=-1, ddof=1) / np.sqrt(n)
+    return student(values[~np.isnan(values)], level)
 
 
 @lru_cache(maxsize=2)
@@ -88,7 +79,7 @@ def sign_flip(differences: np.ndarray) -> np.ndarray:
 
 def _decide(differences: np.ndarray, analysis: Analysis) -> tuple[np.ndarray, np.ndarray]:
     """Each row's p, and whether its interval lies within the margin."""
-    reach = np.abs(differences.mean(axis=-1)) + _half_width(differences, 1 - 2 * analysis.alpha)
+    reach = np.abs(differences.mean(axis=-1)) + half_width(differences, 1 - 2 * analysis.alpha)
     return sign_flip(differences), reach < analysis.margin
 
 
@@ -124,7 +115,7 @@ def power(
     A study's differences are `effect` plus residuals drawn from the `pilot` differences, with either sign.
     """
     seeds = whole_number("seeds", seeds, 2, MOST_PAIRS)
-    pilot = np.asarray(pilot, float)
+    studies, pilot = whole_number("studies", studies, 1, MOST_STUDIES), np.asarray(pilot, float)
     pilot = pilot[~np.isnan(pilot)]
     if len(pilot) < 2:
         return {"detected": np.nan, "equivalent": np.nan}
@@ -136,6 +127,8 @@ def power(
 
 def pooled_p(first: Iterable[Mapping], second: Iterable[Mapping], measure: str) -> float:
     """The wrong test, for comparison: Welch's, on each arm's organisms as if they were independent."""
+    from scipy.stats import ttest_ind_from_stats
+
     arms = []
     for results in first, second:
         rows = [[r[measure], r[f"{measure}_sd"], r[f"{measure}_n"]] for r in results if r[f"{measure}_n"] > 1]
@@ -144,4 +137,4 @@ def pooled_p(first: Iterable[Mapping], second: Iterable[Mapping], measure: str) 
         means, sds, n = np.array(rows).T
         mean = np.average(means, weights=n)
         arms += [mean, np.sqrt(((n - 1) * sds**2 + n * (means - mean) ** 2).sum() / (n.sum() - 1)), n.sum()]
-    return float(stats.ttest_ind_from_stats(*arms, equal_var=False).pvalue)
+    return float(ttest_ind_from_stats(*arms, equal_var=False).pvalue)

@@ -5,14 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
+from weightbook.plasticity import kernel
+from weightbook.plasticity.config import Config
+from weightbook.plasticity.land import count_crowd, make_land
+from weightbook.plasticity.organism import (
+    BODY,
+    GENOME,
+    ORGANISM,
+    allocate,
+    genes_of,
+    mutate,
+    newborn,
+    random_genes,
+)
+from weightbook.plasticity.stages import COURT
 from weightbook.workbook import store
 from weightbook.workbook.errors import WeightbookError, whole_number
-
-from . import kernel
-from .config import Config
-from .land import count_crowd, make_land
-from .organism import BODY, GENOME, ORGANISM, allocate, genes_of, mutate, newborn, random_genes
-from .stages import COURT
 
 Advance = Callable[[np.ndarray, np.ndarray, Config, np.uint64, int, int], tuple[int, int]]
 FORMAT = "weightbook world 1"

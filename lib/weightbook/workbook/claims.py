@@ -1,5 +1,6 @@
 """Claims, their verdicts, and `results.json`."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,7 @@ from weightbook.workbook.errors import WeightbookError
 Verdict = Literal["reproduced", "differs", "inconclusive", "not run", "new"]
 Basis = Literal["original", "reconstructed", "scaled down", "analogue"]
 Value = bool | int | float | str | None
+DRAFT = "WEIGHTBOOK_DRAFT"  # names the file in which the runner holds results until their notebook has ended
 
 
 class Claim(BaseModel):
@@ -60,6 +62,26 @@ def verdict(holds: bool, fails: bool | None = None) -> Verdict:
     if holds:
         return "reproduced"
     return "differs" if fails is None or fails else "inconclusive"
+
+
+def within(
+    interval: tuple[float, float],
+    *,
+    above: float = math.nan,
+    below: float = math.nan,
+    at_least: float = math.nan,
+    at_most: float = math.nan,
+    met: Verdict = "reproduced",
+) -> Verdict:
+    """`met` if the whole interval keeps the bounds, `differs` if none of it does, and else inconclusive."""
+    low, high = interval
+
+    def breaks(lowest: float, highest: float) -> bool:  # no comparison with NaN, an absent bound, is true
+        return lowest <= above or lowest < at_least or highest >= below or highest > at_most
+
+    if breaks(high, low):
+        return "differs"
+    return "inconclusive" if breaks(low, high) or math.isnan(low) or math.isnan(high) else met
 
 
 def finding(holds: bool) -> Verdict:

@@ -20,6 +20,7 @@ def weightbook() -> None:
 @click.option("--data", metavar="auto|published|bundled", help="The subject.  [default: auto]")
 @click.option("--device", metavar="auto|cpu|cuda", help="The processor.  [default: auto]")
 @click.option("--out", metavar="DIR", help="The output folder.  [default: outputs/runs]")
+@click.option("--cluster", metavar="ADDRESS", help="Send the jobs to this dask scheduler.")
 @click.option("-p", "pairs", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook's parameter.")
 @click.option("--check", type=Path, metavar="DIR", help="Fail if a verdict differs from the run in DIR.")
 def run(

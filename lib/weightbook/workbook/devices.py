@@ -15,6 +15,13 @@ def gpu() -> str | None:
     return torch.cuda.get_device_name() if torch.cuda.is_available() else None
 
 
+def multiprocessors() -> int:
+    """The size of the CUDA device: 132 for an H100, 40 for a T4, and 0 for none."""
+    import torch
+
+    return torch.cuda.get_device_properties().multi_processor_count if gpu() else 0
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep torch to one thread: its sums depend on the count, and small products gain nothing from more."""
@@ -28,12 +35,14 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def choose(device: str, gains: bool = True) -> str:
+def choose(device: str, gains: bool = True, cluster: str = "") -> str:
     """Resolve `auto`, `cpu` or `cuda`. `gains` says whether the work is large enough to repay a GPU."""
     if device not in ("auto", "cpu", "cuda"):
         raise WeightbookError(f"The device must be 'auto', 'cpu' or 'cuda', not {device!r}.")
+    if device == "cuda" and cluster:
+        raise WeightbookError("A cluster's jobs run on its CPUs. Set DEVICE to 'cuda' or CLUSTER, not both.")
     if device == "cuda" and not gpu():
         raise WeightbookError("DEVICE is 'cuda', but torch finds no GPU. Use 'auto' or 'cpu'.")
     if device == "auto":
-        return "cuda" if gains and gpu() else "cpu"
+        return "cuda" if gains and not cluster and gpu() else "cpu"
     return device

@@ -14,7 +14,16 @@ from weightbook.workbook.files import PACKAGE, shipped
 
 HOME = "weightbook_export"
 NOT_FOR_NOTEBOOKS = {"catalogue.py", "cli.py", "export.py", "pages.py", "runner.py"}
-NOT_FOR_KERNELS = {"click", "ipykernel", "jinja2", "nbconvert", "nbformat", "papermill"}
+NOT_FOR_KERNELS = {
+    "click",
+    "filelock",
+    "ipykernel",
+    "jinja2",
+    "latex2mathml",
+    "nbconvert",
+    "nbformat",
+    "papermill",
+}
 
 PREPARE = """\
 import base64, importlib.metadata, subprocess, sys
@@ -49,11 +58,16 @@ def export(path: Path) -> str:
     modules = [PACKAGE / "__init__.py"]
     modules += [m for study in studies for m in sorted((PACKAGE / study).rglob("*")) if _is_source(m)]
     texts = {f"{HOME}/weightbook/{m.relative_to(PACKAGE).as_posix()}": m.read_text("utf-8") for m in modules}
-    bundled = [*shipped("data").rglob("*"), *shipped("outputs/reference").glob("*/results.json")]
+    code = "\n".join([_code(notebook), *texts.values()])
+    bundled = [
+        file for file in shipped("data").iterdir() if f"data/{file.name}" in code or f"*{file.suffix}" in code
+    ]
+    bundled += (
+        shipped("outputs/reference").glob("*/results.json") if "outputs/reference" in _code(notebook) else ()
+    )
     blobs = {
         f"{HOME}/weightbook/{file.relative_to(shipped('')).as_posix()}": file.read_bytes()
         for file in sorted(bundled)
-        if file.is_file()
     }
     names = (re.split(r"\W", line)[0] for line in requires("weightbook") or () if "extra ==" not in line)
     prepare = PREPARE.format(

@@ -1,5 +1,6 @@
 """Where our own files are, and how any file is written."""
 
+import os
 import uuid
 from pathlib import Path
 
@@ -31,11 +32,14 @@ def write(path: str | Path, content: str | bytes) -> Path:
 
 def read(path: str | Path, most_bytes: int) -> bytes:
     """A user's file, refused if it is larger than its kind can reasonably be."""
+    too_large = WeightbookError(f"{path} is over the limit of {most_bytes // 2**20} MiB for such a file.")
     try:
         with Path(path).expanduser().open("rb") as file:
-            content = file.read(most_bytes + 1)
+            if os.fstat(file.fileno()).st_size > most_bytes:
+                raise too_large
+            content = file.read(most_bytes + 1)  # a pipe does not know its size
     except OSError as error:
         raise WeightbookError(f"Cannot read {path}: {error.strerror}.") from error
     if len(content) > most_bytes:
-        raise WeightbookError(f"{path} is over the limit of {most_bytes // 2**20} MiB for such a file.")
+        raise too_large
     return content

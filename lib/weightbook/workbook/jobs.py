@@ -4,7 +4,8 @@ import contextlib
 import dataclasses
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -12,9 +13,11 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import joblib
+import numba
 import numpy as np
 
 from weightbook.workbook import store
+from weightbook.workbook.cluster import connected
 from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.files import PACKAGE
 from weightbook.workbook.progress import progress
@@ -27,7 +30,10 @@ def versions() -> dict[str, str]:
 
 @cache
 def _source(study: str) -> str:
-    return joblib.hash([file.read_bytes() for file in sorted((PACKAGE / study).rglob("*.py"))])
+    """A hash of what a study computes with. Its figures and widgets change no result."""
+    own = [file for file in sorted((PACKAGE / study).glob("*.py")) if file.stem not in ("figures", "widgets")]
+    shared = [PACKAGE / "workbook" / name for name in ("intervals.py", "simd.py")]
+    return joblib.hash([file.read_text("utf-8") for file in own + shared])
 
 
 def _walk(code: CodeType) -> Iterator[CodeType]:
@@ -39,6 +45,8 @@ def _walk(code: CodeType) -> Iterator[CodeType]:
 
 def _describe(value: Any, within: tuple[Any, ...] = ()) -> Any:
     """Plain data that changes whenever `value` could give another result, and is equal across processes."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
     inner = partial(_describe, within=within)
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
@@ -78,8 +86,23 @@ def key(*parts: Any) -> str:
     return hashlib.sha256(repr([versions(), _describe(parts)]).encode()).hexdigest()[:32]
 
 
-def _addressed(path: Path, function: Callable[..., Any], arguments: Mapping[str, Any]) -> tuple[Path, Any]:
-    return path, function(**arguments)
+def _fingerprint(studies: Iterable[str]) -> dict[str, str]:
+    return versions() | {f"weightbook.{study}": _source(study) for study in studies}
+
+
+def _work(path: Path, function: Callable[..., Any], call: Mapping[str, Any], asked: dict[str, str]) -> Any:
+    """One job in a worker, which must be what the key says it is."""
+    here = _fingerprint(name.partition(".")[2] for name in asked if "." in name)
+    if other := [name for name in asked if here[name] != asked[name]]:
+        raise WeightbookError(
+            f"A worker has another version of {other[0]}. Install the same everywhere, and restart."
+        )
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        return path, function(**call)
+    finally:
+        numba.set_num_threads(threads)
 
 
 def run(
@@ -89,34 +112,46 @@ def run(
     *,
     device: str = "cpu",
     workers: int = -1,
+    cluster: str = "",
     label: str = "jobs",
     together: Callable[[Sequence[Mapping[str, Any]]], Iterator[Any]] | None = None,
 ) -> list[Any]:
     """`[function(**call) for call in calls]`, computing only what `folder` does not hold.
 
-    Several calls run in one single-threaded process a core. Give `workers=1` to a function that uses all
-    cores itself. A file is keyed by its name alone, so pass a function the contents, not the path.
+    Several calls run in one single-threaded process a core, or on the dask scheduler at the address
+    `cluster`. Give `workers=1` to a function that uses all of this machine's cores itself.
+    A file is keyed by its name alone, so pass a function the contents, not the path.
     Equal calls are computed once. `together`, if given, takes all the missing calls in place of `function`
     and yields their results in order, for a device that gains from working on several at a time.
     """
     bound = [inspect.signature(function).bind(**call).arguments for call in calls]
-    paths = [folder / f"{key(function, arguments, device)}.npz" for arguments in bound]
+    task = key(function, device)
+    paths = [folder / f"{key(task, arguments)}.npz" for arguments in bound]
     todo, results = dict(zip(paths, calls, strict=True)), {}
     for path in todo:
         with contextlib.suppress(WeightbookError):  # absent or damaged: compute it
             results[path] = store.load(path)
     todo = {path: call for path, call in todo.items() if path not in results}
-    with (
-        joblib.parallel_config("loky", n_jobs=workers if len(todo) > 1 else 1, inner_max_num_threads=1),
-        progress(label, len(todo) + len(results), len(results), shown=len(todo) > 1) as bar,
-    ):
+    with progress(label, len(todo) + len(results), len(results), shown=len(todo) > 1) as bar:
         if together and todo:
-            arriving = zip(todo, together(list(todo.values())), strict=True)
+            arriving: Iterable[tuple[Path, Any]] = zip(todo, together(list(todo.values())), strict=True)
+        elif (cluster and todo) or (workers != 1 and len(todo) > 1):
+            arriving = _in_parallel(function, todo, workers, cluster)
         else:
-            pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            arriving = pool(joblib.delayed(_addressed)(path, function, call) for path, call in todo.items())
+            arriving = ((path, function(**call)) for path, call in todo.items())
         for path, result in arriving:
             store.save(path, result)
             results[path] = result
             bar.update()
     return [results[path] for path in paths]
+
+
+def _in_parallel(
+    function: Callable[..., Any], todo: Mapping[Path, Mapping[str, Any]], workers: int, cluster: str
+) -> Iterator[tuple[Path, Any]]:
+    studies = (path.parent.name for path in PACKAGE.glob("*/widgets.py"))
+    asked = _fingerprint(study for study in studies if f"weightbook.{study}" in sys.modules)
+    local = partial(joblib.parallel_config, "loky", n_jobs=workers, inner_max_num_threads=1)
+    with connected(cluster) if cluster else local():
+        pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        yield from pool(joblib.delayed(_work)(path, function, call, asked) for path, call in todo.items())

@@ -1,7 +1,9 @@
 """A notebook's run: `start` it after the parameters cell, and `finish` it with the table of claims."""
 
+import importlib
 import os
 import platform
+import sys
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,10 +13,11 @@ from typing import Any, TypeVar
 import numpy as np
 from IPython.display import HTML
 
-from weightbook.workbook import claims, data, devices, files, jobs, plots
+from weightbook.workbook import claims, cluster, data, devices, files, jobs, plots
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
 
 T = TypeVar("T")
+DRIVE = Path("/content/drive")  # where Colab mounts Google Drive
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ class Run:
     ) -> list[T]:
         """`function(**call)` for each call, through the job cache. See `jobs.run`."""
         workers = workers if self.device == "cpu" else 1
-        return jobs.run(function, calls, self.cache, device=self.device, workers=workers, label=label)
+        where: dict[str, Any] = {"device": self.device, "workers": workers, "cluster": self.settings.CLUSTER}
+        return jobs.run(function, calls, self.cache, label=label, **where)
 
     def job(self, function: Callable[..., T], **arguments: Any) -> T:
         return self.jobs(function, [arguments], label="")[0]
@@ -85,7 +89,10 @@ class Run:
             environment=machine | jobs.versions() | {"gpu": None if self.device == "cpu" else devices.gpu()},
             claims=list(self.claims.values()),
         )
-        files.write(self.folder / "results.json", results.model_dump_json(indent=1) + "\n")
+        files.write(
+            os.environ.get(claims.DRAFT, self.folder / "results.json"),
+            results.model_dump_json(indent=1) + "\n",
+        )
         if not results.claims:
             return HTML("")
         return plots.table((claim.row() for claim in results.claims), claims.tally(results.claims))
@@ -116,13 +123,14 @@ def start(
     published = bool(needs) and (values.DATA == "published" or (values.DATA == "auto" and at_hand))
     for file in needs if published else ():
         data.path(file)
-    on_gpu = devices.choose(values.DEVICE, uses_gpu) == "cuda" and uses_gpu
+    on_gpu = devices.choose(values.DEVICE, uses_gpu, values.CLUSTER) == "cuda" and uses_gpu
     run = Run(
         name,
         values,
         "published" if published else "own" if brought else "bundled",
         values.DEVICE if on_gpu else "cpu",
     )
+    _mount_drive(run.folder)
     plots.use_style()
 
     subject = run.data if needs else brought or "generated here"
@@ -131,6 +139,17 @@ def start(
     processor = f"{devices.gpu()}" if on_gpu else f"CPU, {os.cpu_count()} cores"
     if run.device == "auto":
         processor += " for large jobs, the CPU for small ones"
+    if values.CLUSTER:
+        with cluster.connected(values.CLUSTER):  # a wrong address stops us now, not at the first job
+            processor += f", with jobs on the cluster at {values.CLUSTER}"
     print(f"Data: {subject}. Device: {processor}.")
     print(f"Profile {values.PROFILE}: about {takes.get(values.PROFILE, takes['full'])} on 2 cores.")
     return run
+
+
+def _mount_drive(folder: Path) -> None:
+    """Unmounted, a folder on Drive would be made on Colab's own disk, and lost with it."""
+    if "google.colab" not in sys.modules or not folder.resolve().is_relative_to(DRIVE):
+        return
+    if not (DRIVE / "MyDrive").is_dir():
+        importlib.import_module("google.colab.drive").mount(str(DRIVE))

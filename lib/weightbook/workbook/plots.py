@@ -5,9 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from cycler import cycler
 from IPython.display import HTML
+from matplotlib.axes import Axes
+
+from weightbook.workbook.intervals import student
 
 # Okabe and Ito's palette, which survives colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = COLOURS = (
@@ -32,6 +36,20 @@ def use_style() -> None:
             "legend.frameon": False,
         }
     )
+
+
+def dots(ax: Axes, groups: Any, xlabel: str, line: float | None = 0, level: float = 0.95) -> None:
+    """A row for each group, or each column of a table: a dot a seed, and the mean with its interval."""
+    for row, name in enumerate(groups):
+        values = np.asarray(groups[name], float)
+        mean, low, high = student(values[~np.isnan(values)], level)
+        ax.scatter(values, row + np.linspace(0.14, 0.3, len(values)), s=12, color=GREY, alpha=0.7, lw=0)
+        ax.errorbar(mean, row, xerr=(high - low) / 2, fmt="o", color=BLUE, markersize=5, capsize=3)
+    if line is not None:
+        ax.axvline(line, color=GREY, linewidth=0.8, linestyle=":")
+    ax.set_yticks(range(count := len(list(groups))), map(str, groups))
+    ax.set(xlabel=f"{xlabel}\n(dots: seeds; bars: {level:.0%} intervals)", ylim=(count - 0.4, -0.6))
+    ax.locator_params("x", nbins=5)
 
 
 def table(rows: pd.DataFrame | Iterable[Mapping[str, Any]], caption: str = "") -> HTML:

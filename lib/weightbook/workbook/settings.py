@@ -31,6 +31,7 @@ class Settings(BaseModel):
     DEVICE: Literal["auto", "cpu", "cuda"] = "auto"
     SEED: Annotated[int, Field(ge=0, lt=2**32)] = 0
     OUT: Annotated[str, Field(min_length=1)] = "outputs/runs"
+    CLUSTER: str = ""
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import io
 import json
+import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 
 from weightbook.workbook import files
 from weightbook.workbook.errors import WeightbookError
+
+MOST_BYTES = 2 * 2**30  # the largest world takes 1.3
 
 
 def save(path: str | Path, value: Any) -> None:
@@ -53,10 +56,14 @@ def load(path: str | Path) -> Any:
         return {"list": list, "tuple": tuple, "dict": dict}[kind](map(rebuild, content))
 
     try:
-        with Path(path).expanduser().open("rb") as file, np.load(file) as arrays:
-            return rebuild(json.loads(arrays["outline"].tobytes()))
+        with Path(path).expanduser().open("rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) <= MOST_BYTES:
+                with np.load(file) as arrays:
+                    if (size := sum(entry.file_size for entry in arrays.zip.infolist())) <= MOST_BYTES:
+                        return rebuild(json.loads(arrays["outline"].tobytes()))
     except (OSError, EOFError, zipfile.BadZipFile, ValueError, LookupError, TypeError) as error:
         raise WeightbookError(f"{path} is damaged, or was not written by Weightbook.") from error
+    raise WeightbookError(f"{path} holds {size:,} bytes, which is over the limit of {MOST_BYTES >> 30} GiB.")
 
 
 def _dataclass(module: str, name: str) -> type:

@@ -9,7 +9,7 @@ from weightbook.plasticity import REDUCED, World, probe
 
 IMPORTS = """from dataclasses import replace
 from weightbook.plasticity import REDUCED, World
-from weightbook.plasticity.live import LiveWorld"""
+from weightbook.plasticity.widgets import LiveWorld"""
 
 
 def test_step_click_play_pause_and_extinction(lab):

@@ -1,84 +1,26 @@
-"""Vector instructions for numba. A cell's 16 channels are one vector, which LLVM fits to the processor.
+"""A cell's 16 channels as one vector, and small matrix products that keep their sums in registers."""
 
-Arrays here are flat float32, and positions count floats. Nothing checks bounds.
-"""
-
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import extending, njit, types
+from numba import njit, types
 from numba.core import cgutils, config
-from numba.extending import models, overload, register_model
 
-intrinsic: Any = extending.intrinsic  # it drops the first argument, which its type hints do not say
+from weightbook.workbook.simd import INT, Vector, address, intrinsic, sources
+
 LANES = 16
+CELL = Vector(LANES, fused=False)
 _FEATURES = vars(config)["CPU_FEATURES"]  # None unless the user chose a target
 WIDE = "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
-_FLOATS, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
-_ZERO = ir.Constant(_FLOATS, [0.0] * LANES)
-
-
-class VectorType(types.Type):
-    pass
-
-
-vector = VectorType("float32x16")
-register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
-
-
-def _data(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
-
-
-def _lanes(builder: Any, pointer: Any, offset: int = 0) -> Any:
-    return builder.bitcast(builder.gep(pointer, [_INT(offset)]), _FLOATS.as_pointer())
-
-
-def _splat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(_ZERO, scalar, _INT(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, LANES), None))
-
-
-@intrinsic
-def load(_: Any, array: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_lanes(builder, _data(context, builder, array, *args)), align=4)
-
-    return vector(array, types.intp), emit
-
-
-@intrinsic
-def store(_: Any, array: Any, at: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _lanes(builder, _data(context, builder, array, *args[:2])), align=4)
-
-    return types.void(array, types.intp, vector), emit
-
-
-@intrinsic
-def splat(_: Any, scalar: Any) -> Any:
-    return vector(types.float32), lambda context, builder, _, args: _splat(builder, args[0])
+_FLOATS = CELL.floats
+_ZERO = _FLOATS([0.0] * LANES)
+load, splat = sources(CELL)
 
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     return types.intp(types.uint64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
-
-
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return vector(a, b), lambda context, builder, _, args: getattr(builder, instruction)(*args)
-
-    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == vector else None)
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
 
 
 def product(rows: int, columns: int, a_strides: tuple[int, int], finish: str) -> Any:
@@ -102,10 +44,10 @@ def product(rows: int, columns: int, a_strides: tuple[int, int], finish: str) ->
             def at(kind: Any, array: Any, base: Any, *terms: tuple[Any, int]) -> Any:
                 for count, stride in terms:
                     base = builder.add(base, builder.mul(count, index(stride)))
-                return _data(context, builder, kind, array, base)
+                return address(context, builder, kind, array, base)
 
             def read(pointer: Any, offset: int) -> Any:
-                return builder.load(_lanes(builder, pointer, offset), align=4)
+                return builder.load(CELL.pointer(builder, pointer, offset), align=4)
 
             tile = [(r, v * LANES) for r in range(height) for v in range(width)]
             sums = {place: cgutils.alloca_once(builder, _FLOATS) for place in tile}
@@ -122,7 +64,9 @@ def product(rows: int, columns: int, a_strides: tuple[int, int], finish: str) ->
                     )
                     b_k = at(b, args[4], index(0), left, (k.index, columns))
                     for (r, c), total in sums.items():
-                        factor = _splat(builder, builder.load(builder.gep(a_k, [_INT(r * a_strides[0])])))
+                        factor = CELL.repeated(
+                            builder, builder.load(builder.gep(a_k, [INT(r * a_strides[0])]))
+                        )
                         builder.store(builder.call(fma, [factor, read(b_k, c), builder.load(total)]), total)
                 target = at(out, args[0], args[1], left, top)
                 other = at(extra, args[6], index(0), left, *([top] if finish == "mask" else []))
@@ -138,7 +82,7 @@ def product(rows: int, columns: int, a_strides: tuple[int, int], finish: str) ->
                         )
                     if finish == "add":
                         value = builder.fadd(value, read(target, place))
-                    builder.store(value, _lanes(builder, target, place), align=4)
+                    builder.store(value, CELL.pointer(builder, target, place), align=4)
 
         return types.void(out, types.intp, a, types.intp, b, types.intp, extra), emit
 
