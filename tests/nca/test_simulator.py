@@ -11,7 +11,7 @@ from scipy import ndimage, stats
 
 from organisms import constant_update, defined_step, needs_published, random_weights, scattered
 from weightbook import nca
-from weightbook.nca import definition, dense, firing, growth
+from weightbook.nca import definition, dense, firing, growth, kernel
 from weightbook.workbook.errors import WeightbookError
 
 SNAIL = nca.load("snail-growing")
@@ -147,3 +147,10 @@ def test_extinction_and_blow_up_are_outcomes():
 def test_bad_requests_are_refused_by_name(arguments, message):
     with pytest.raises(WeightbookError, match=message):
         nca.grow(**{"weights": SNAIL} | arguments)
+
+
+def test_the_kernel_reports_what_the_definition_perceives():
+    x = scattered(3, 11, 70, 0.1)
+    expected = definition.perceive(torch.tensor(x[None]))[definition.alive(torch.tensor(x[None]))]
+    assert 0 < len(expected) < 11 * 70
+    assert np.array_equal(kernel.senses(x), expected.numpy())

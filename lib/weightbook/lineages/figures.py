@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from weightbook.lineages import books
@@ -97,7 +98,8 @@ def alignment(rounds: Sequence[np.ndarray], step: int) -> Figure:
         f"Round {step}: matching rows of the books, joined by lines, draw together", 3, 3
     )
     for ax, (x, y) in zip(planes, ((0, 1), (-2, -1)), strict=True):
-        ax.plot(rounds[step][..., x], rounds[step][..., y], color=GREY, linewidth=0.4, alpha=0.5)
+        joins = list(rounds[step][..., [x, y]].swapaxes(0, 1))
+        ax.add_collection(LineCollection(joins, color=GREY, linewidth=0.4, alpha=0.5))
         for book, colour, marker in zip(rounds[step], itertools.cycle(COLOURS), itertools.cycle(MARKERS)):
             ax.plot(book[:, x], book[:, y], marker, color=colour, markersize=3)
         names = [f"coordinate {axis % rounds[0].shape[-1] + 1}" for axis in (x, y)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weightbook.nca import kernel
 from weightbook.nca.growth import fate, grow
 from weightbook.nca.measures import ADULT
 from weightbook.nca.timer import Coordinate
@@ -20,12 +21,8 @@ def observe(
     w: Weights, at: Sequence[int], seeds: Sequence[int] = (0, 1), size: int = 72, device: str = "cpu"
 ) -> np.ndarray:
     """What the living cells perceive at these steps: (cells, 48), beginning with their 16 channels."""
-    import torch
-
-    from weightbook.nca import definition
-
-    states = torch.from_numpy(grow(w, at, seeds, size, device=device)).flatten(0, 1)
-    return definition.perceive(states)[definition.alive(states)].numpy().astype(float)
+    states = grow(w, at, seeds, size, device=device)
+    return np.concatenate([kernel.senses(state) for life in states for state in life], dtype=float)
 
 
 def require_adults(states: np.ndarray) -> np.ndarray:

@@ -65,8 +65,8 @@ def weight_change(before: Weights, after: Weights) -> np.ndarray:
     return plt.get_cmap("bwr")(0.5 + 0.5 * np.sign(change) * depth)
 
 
-def to_image(colours: np.ndarray) -> Image.Image:
-    return Image.fromarray((colours[..., :3] * 255 + 0.5).astype(np.uint8))
+def to_bytes(colours: np.ndarray) -> np.ndarray:
+    return (colours[..., :3] * 255 + 0.5).astype(np.uint8)
 
 
 def life_steps(last: int) -> list[int]:
@@ -82,7 +82,8 @@ def save_animation(
     """A GIF of the models growing side by side."""
     films = picture(grow(list(models), life_steps(last), seed, size, channels=4, device="cpu")[:, 0])
     first, *rest = (
-        to_image(frame.repeat(4, 0).repeat(4, 1)) for frame in np.concatenate(list(films), axis=2)
+        Image.fromarray(to_bytes(frame).repeat(4, 0).repeat(4, 1))
+        for frame in np.concatenate(list(films), axis=2)
     )
     first.save(
         buffer := io.BytesIO(),

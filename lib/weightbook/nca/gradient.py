@@ -25,19 +25,9 @@ class Gradient:
     def __init__(self, shape: tuple[int, ...], most_steps: int) -> None:
         _, rows, columns, _ = shape
         self.tags, self.most_steps = np.pad(firing.cell_tags((rows, columns)), 1).ravel(), most_steps
-        firings = rows * columns * most_steps + SPAN  # the worst case; only pages that get used take memory
-        words = len(self.tags) // 64 + 1 + 2 * margin_of.py_func(columns + 2)
         self.tapes: SimpleQueue[Tape] = SimpleQueue()
         for _ in range(min(get_num_threads(), shape[0])):
-            senses, cells = np.zeros(firings * SENSES, np.float32), np.empty(firings, np.int64)
-            self.tapes.put(
-                Tape(
-                    senses,
-                    cells,
-                    np.zeros(most_steps + 1, np.int64),
-                    np.empty((most_steps, words), np.uint64),
-                )
-            )
+            self.tapes.put(Tape.blank(rows, columns, most_steps, SPAN))
 
     def __call__(
         self, weights: Weights, starts: np.ndarray, keys: np.ndarray, targets: np.ndarray

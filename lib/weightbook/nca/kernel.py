@@ -31,6 +31,14 @@ class Tape(NamedTuple):
     ends: np.ndarray  # (steps + 1): the firings of step t are ends[t]:ends[t + 1]
     kept: np.ndarray  # (steps, words): the cells alive after each step
 
+    @classmethod
+    def blank(cls, rows: int, columns: int, steps: int, spare: int = BLOCK) -> "Tape":
+        """Room for every cell to fire at every step. Only the pages that get used take memory."""
+        firings = rows * columns * steps + spare
+        words = (rows + 2) * (columns + 2) // 64 + 1 + 2 * margin_of.py_func(columns + 2)
+        senses, cells = np.zeros(firings * SENSES, np.float32), np.empty(firings, np.int64)
+        return cls(senses, cells, np.zeros(steps + 1, np.int64), np.empty((steps, words), np.uint64))
+
 
 NO_TAPE = Tape(aligned(0), np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 0), np.uint64))
 
@@ -201,3 +209,11 @@ def advance(
                 tape.kept[t, i] = occupied[i]
         for i in range(members(chosen, margin, cells)):
             store(x, cells[i] * 16, splat(0))
+
+
+def senses(state: np.ndarray) -> np.ndarray:
+    """What each living cell perceives, row by row: (cells, 48). The tape of a step in which all fire."""
+    grid, tape = bordered(state), Tape.blank(state.shape[0], state.shape[1], steps=1)
+    tags, idle = np.zeros(grid.size // CHANNELS, np.int64), np.zeros(B2 + CHANNELS, np.float32)
+    advance(grid, idle, np.zeros(1, np.int64), tags, firing.threshold(1), tape)
+    return tape.senses[: tape.ends[1] * SENSES].reshape(-1, SENSES).copy()

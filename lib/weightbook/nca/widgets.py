@@ -1,7 +1,7 @@
 """Widgets that step through growth, the ledger of edits, and a timer's settings."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import ipywidgets as ui
 import matplotlib as mpl
 import numpy as np
 
-from weightbook.nca.figures import life_steps, weight_change
+from weightbook.nca.figures import life_steps, to_bytes, weight_change
 from weightbook.nca.growth import grow, picture
 from weightbook.nca.measures import Evaluation
 from weightbook.nca.player import Player, png_url
@@ -30,22 +30,30 @@ def growth(
 ) -> ui.VBox:
     """Play and scrub the models side by side, as pictures, as any one channel, or as a timer's q."""
     steps, player, legend = life_steps(last), Player(), ui.Label()
-    states = np.nan_to_num(grow(list(models.values()), steps, seed, size, device="cpu")[:, 0])
+    films = grow(list(models.values()), steps, seed, size, device="cpu")[:, 0]
+    for film in films:
+        for state in film:  # a frame at a time, here and below, so that a large grid needs no second copy
+            np.nan_to_num(state, copy=False)
+
+    def clock(state: np.ndarray) -> np.ndarray:
+        depth = np.log10(np.abs(timer.coordinate.read(state)) / timer.threshold + 1e-9) if timer else 0
+        return np.where(state.any(axis=-1, keepdims=True), mpl.colormaps["viridis"]((depth + 2) / 5), 1)
 
     def update(view: str) -> None:
+        paint: Callable[[np.ndarray], np.ndarray]
         if view == "picture":
-            colours, legend.value = picture(states), ""
-        elif timer and view == "timer":
-            depth = np.log10(np.abs(timer.coordinate.read(states)) / timer.threshold + 1e-9)
-            colours = mpl.colormaps["viridis"]((depth + 2) / 5)[..., :3]
-            colours[~states.any(axis=-1)] = 1
-            legend.value = "|q|: purple is newborn, blue is due, yellow is past it or has no timer."
+            paint, legend.value = picture, ""
+        elif view == "timer":
+            paint, legend.value = (
+                clock,
+                "|q|: purple is newborn, blue is due, yellow is past it or has no timer.",
+            )
         else:
-            values = states[..., CHANNEL_NAMES.index(view)]
-            reach = max(float(np.median(np.abs(values).max(axis=(-2, -1)))), 1e-3)
-            colours = mpl.colormaps["bwr"](0.5 + 0.5 * values / reach)[..., :3]
+            k, colours = CHANNEL_NAMES.index(view), mpl.colormaps["bwr"]
+            reach = max(float(np.median(np.abs(films[..., k]).max(axis=(-2, -1)))), 1e-3)
+            paint = lambda state: colours(0.5 + 0.5 * state[..., k] / reach)  # noqa: E731
             legend.value = f"From −{reach:.2g} (blue) to {reach:.2g} (red)."
-        player.show(dict(zip(models, colours, strict=True)), steps)
+        player.show({name: map(paint, film) for name, film in zip(models, films, strict=True)}, steps)
 
     views = ["picture", *(["timer"] if timer else []), *CHANNEL_NAMES]
     return controls.panel([[ui.Dropdown(options=views, description="view")]], update, player, legend)
@@ -76,7 +84,7 @@ def ledger_browser(
         )
         change.value = (
             f"<div>Change from {called}, a unit to a column: W1's 48 rows, b1, W2's 16, b2. Red is up.</div>"
-            f'<img src="{png_url(weight_change(parent, weights))}" alt="weight change" '
+            f'<img src="{png_url(to_bytes(weight_change(parent, weights)))}" alt="weight change" '
             'style="width:512px; image-rendering:pixelated; border:1px solid #ccc">'
         )
         player.show({"unedited": unedited, f"edit {number}": _film(weights, steps, seed)}, steps)
