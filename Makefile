@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lab notebooks
+.PHONY: run test test-installs bench reference lab notebooks
 
 run: .venv/has-run
 	$(BIN)/weightbook run $(ARGS)
@@ -10,7 +10,17 @@ test: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-installs: .venv/has-test
+	$(BIN)/pytest -m install $(ARGS)
+
+bench: .venv/has-run
+	$(BIN)/python benchmarks/breadth.py $(ARGS)
+
+reference: .venv/has-run
+	$(BIN)/weightbook run $(ARGS) --profile full --data published --out outputs/runs/full
+	$(BIN)/python scripts/sync_reference.py outputs/runs/full
 
 lab: .venv/has-lab
 	$(BIN)/jupyter lab notebooks $(ARGS)

@@ -2,7 +2,6 @@
 
 python benchmarks/lineages.py cpu      both sides in whole, at the `full` bed with fewer steps
 python benchmarks/lineages.py gpu      the whole campaign at the article's bed; the plain loop by its steps
-python benchmarks/lineages.py small    consensus, file readers and widgets, on small and large inputs
 """
 
 import argparse
@@ -13,11 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import lineages_plain as plain
-import numpy as np
 import torch
 
 from weightbook import lineages
-from weightbook.lineages import model, text, training, widgets
+from weightbook.lineages import model, text
 from weightbook.workbook import data, devices, jobs, notebook, settings
 
 FULL = lineages.Bed(width=64, layers=2, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
@@ -97,36 +95,8 @@ def gpu(corpus, bed, out):
     print(best.pivot(index="lineage", columns="generation", values="test").round(4))
 
 
-def small(corpus, bed, out):
-    with tempfile.TemporaryDirectory() as folder:
-        for rows in (64, 2048):
-            pair = [lineages.random_book(0, rows) + 0.1 * lineages.random_book(seed, rows) for seed in (1, 2)]
-            file = lineages.save_books(Path(folder) / "book.safetensors", {"book": pair[0]})
-            took = [
-                min(timed(*call)[0] for _ in range(2))
-                for call in ((lineages.consensus, pair), (lineages.load_book, file))
-            ]
-            print(f"{rows} rows: consensus of two {took[0] * 1e3:.1f} ms, load_book {took[1] * 1e3:.1f} ms")
-        for size in (text.LEAST_BYTES, text.MOST_BYTES):
-            file = Path(folder) / "text.txt"
-            np.resize(corpus.train[corpus.train < 128], size).tofile(file)
-            print(f"{size:,} bytes: read_text {timed(lineages.read_text, file)[0] * 1e3:.1f} ms")
-    for size in (FULL, bed):
-        brief = replace(size, steps=1, batch=1, scored=1)
-        family = lineages.evolve(
-            [lineages.Lineage("one", generations=2)],
-            brief,
-            SEEDS,
-            lambda recipes, _: training.train_together(recipes, corpus),
-        )
-        member = widgets.family_explorer(family).children[1].children[0]
-        print(f"width {size.width}: selecting a member {timed(setattr, member, 'value', 1)[0]:.2f} s")
-    rounds = widgets.alignment_stepper(map(lineages.random_book, range(3))).children[0].children[0]
-    print(f"stepping a round of alignment {timed(setattr, rounds, 'value', 1)[0]:.2f} s")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cpu, gpu, small)}
+    parts = {part.__name__: part for part in (cpu, gpu)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--steps", type=int, help="steps a member")

@@ -150,24 +150,6 @@ def ledger(device):
     print(f"The ledger's 72 rollouts, built and measured: {seconds(work, 1):.1f} s")
 
 
-def widgets(device):
-    from weightbook.nca import widgets
-
-    edits = nca.ledger(MODEL)
-    results = dict(
-        zip(edits, nca.evaluate([e.weights for e in edits.values()], MODEL, [0], 256), strict=True)
-    )
-    sliders = {"clock, gate and gain": (widgets.timer_lab(edits[32].timer), [40, 60, 100, 140, 200])}
-    sliders["edits 1–36"] = widgets.ledger_browser(MODEL, edits, results), list(edits)
-    for name, (box, values) in sliders.items():
-        times = []
-        for value in values:
-            began = time.perf_counter()
-            box.children[0].children[0].value = value
-            times.append(time.perf_counter() - began)
-        print(f"Widget, {name}: median {np.median(times):.2f} s, slowest {max(times):.2f} s")
-
-
 def persistence(device):
     for name in nca.available():
         if name.endswith("-growing"):
@@ -175,7 +157,7 @@ def persistence(device):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (grow, cax, train, ledger, widgets, persistence)}
+    parts = {part.__name__: part for part in (grow, cax, train, ledger, persistence)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all"

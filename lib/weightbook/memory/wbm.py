@@ -1,4 +1,4 @@
-"""The `.wbm` file, whose size follows from its counts alone. docs/memory.md gives the layout."""
+"""The `.wbm` file, whose size follows from its counts alone. docs/formats.md gives the layout."""
 
 import struct
 import zlib

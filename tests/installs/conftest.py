@@ -1,0 +1,70 @@
+"""Each way in, taken as a new user would: from outside the checkout, in an empty folder."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from weightbook.workbook import claims, files
+
+ROOT = files.shipped("")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "installs":
+            item.add_marker("install")
+
+
+@pytest.fixture(scope="session")
+def shell():
+    """`shell(folder, *command)` runs it with no trace of our checkout, and returns what it printed."""
+
+    def run(folder, *command, **variables):
+        folder.mkdir(parents=True, exist_ok=True)
+        environment = os.environ | {"PYTHONPATH": ""} | variables
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def wheel(shell, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    shell(folder, sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def install(shell):
+    """`install(folder, source)` makes a new environment with the tested versions. Returns its `bin`."""
+
+    def make(folder, source):
+        shell(folder, sys.executable, "-m", "venv", ".")
+        shell(folder, folder / "bin/pip", "install", "--constraint", ROOT / "constraints.txt", source)
+        return folder / "bin"
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def from_wheel(shell, install, wheel, tmp_path_factory):
+    """The output folder of `weightbook run`, installed from a wheel."""
+    folder = tmp_path_factory.mktemp("from_wheel")
+    shell(folder / "empty", install(folder / "env", wheel) / "weightbook", "run", "--device", "cpu")
+    return folder / "empty/outputs/runs"
+
+
+@pytest.fixture(scope="session")
+def same_claims(from_wheel):
+    """Asserts that a folder holds these notebooks' claims, with every figure equal to the wheel's."""
+
+    def check(folder, *names):
+        theirs, ours = claims.read_run(folder), claims.read_run(from_wheel)
+        assert list(theirs) == list(names or ours)
+        assert {name: r.claims for name, r in theirs.items()} == {name: ours[name].claims for name in theirs}
+
+    return check

@@ -1,0 +1,48 @@
+"""The set-up cell, the notebooks and the widgets, among the versions that Colab ships."""
+
+import shutil
+
+import pytest
+
+from weightbook.workbook import catalogue, claims, files
+
+ROOT = files.shipped("")
+SHIPPED = ["numpy==2.1.*", "numba==0.61.*", "torch==2.11.*", "ipywidgets==7.7.1", "anywidget==0.9.21"]
+OLDEST = ["ipykernel==6.17.1", "ipython==7.34.0", "pandas==2.2.*", "matplotlib==3.10.0", "pillow==11.*"]
+STUB = """import os, sys, types
+stub = types.SimpleNamespace(upload=lambda: dict.fromkeys(os.listdir()))
+sys.modules.update({"google.colab": stub, "google.colab.files": stub})
+"""
+pytestmark = pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba, for Python 3.13")
+
+
+@pytest.fixture(scope="module")
+def python(shell, wheel, tmp_path_factory):
+    """A Python like Colab's, after the set-up cell has installed an uploaded wheel into it."""
+    folder = tmp_path_factory.mktemp("colab")
+    shell(
+        folder, "micromamba", "create", "-y", "-p", folder / "env", "-c", "conda-forge", "python=3.13", "pip"
+    )
+    python = folder / "env/bin/python"
+    shell(folder, python, "-m", "pip", "install", *SHIPPED, *OLDEST)
+    before = shell(folder, python, "-m", "pip", "list", "--format=freeze").split()
+    shutil.copy(wheel, folder)
+    shell(folder, python, "-c", STUB + (ROOT / "scripts/setup_cell.py").read_text())
+    after = shell(folder, python, "-m", "pip", "list", "--format=freeze").split()
+    assert set(before) < set(after), "replacing a package would force a restart"
+    return python
+
+
+def test_every_notebook_runs_without_a_warning(python, shell, tmp_path):
+    shell(tmp_path, python, "-m", "weightbook", "run")
+    assert list(claims.read_run(tmp_path / "outputs/runs")) == [path.stem for path in catalogue.find()]
+    for name in claims.read_run(tmp_path / "outputs/runs"):
+        cells = catalogue.read(tmp_path / f"outputs/runs/{name}/{name}.ipynb").cells
+        assert [o.text for cell in cells for o in cell.get("outputs", ()) if o.get("name") == "stderr"] == []
+
+
+def test_the_widgets_work_in_a_browser(python, shell, tmp_path):
+    shell(tmp_path, python, "-m", "pip", "install", "hypothesis", "jupyterlab", "playwright", "pytest")
+    tests = sorted(ROOT.glob("tests/*/test_widgets.py"))
+    assert len(tests) == 4
+    assert "skipped" not in shell(tmp_path, python, "-m", "pytest", "-p", "no:cacheprovider", *tests)

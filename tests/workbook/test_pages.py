@@ -1,0 +1,59 @@
+"""The pages of a run and of the reference, as a reader without a network sees them."""
+
+import re
+import runpy
+
+import nbformat
+import pytest
+
+from weightbook.workbook import catalogue, claims, files, pages
+
+REFERENCE = files.shipped("outputs/reference")
+
+
+def test_the_reference_index_shows_every_claim(read_offline):
+    rows = [
+        row.split("\t")
+        for row in read_offline(REFERENCE / "index.html").locator("tr.claim").all_inner_texts()
+    ]
+    every = [claim for results in claims.read_run(REFERENCE).values() for claim in results.claims]
+    assert len(rows) == len(every) > 100
+    for row, claim in zip(rows, every, strict=True):
+        assert [row[0], *row[3:]] == [claim.statement, claim.row()["measured"], claim.basis, claim.verdict]
+
+
+def test_the_summaries_and_the_readme_follow_the_reference_results():
+    for path, content in runpy.run_path(files.shipped("scripts/sync_reference.py"))["derived"]().items():
+        assert path.read_text("utf-8") == content, "python scripts/sync_reference.py"
+
+
+def test_every_notebook_has_a_small_clean_reference_that_github_can_show():
+    assert list(claims.read_run(REFERENCE)) == [path.stem for path in catalogue.find()]
+    executed = [REFERENCE / path.stem / path.name for path in catalogue.find()]
+    assert sum(path.stat().st_size for path in executed) < 14e6
+    for notebook in map(catalogue.read, executed):
+        nbformat.validate(notebook)
+        assert "widgets" not in notebook.metadata
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+        assert [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"] == []
+
+
+@pytest.mark.parametrize("path", catalogue.find(), ids=lambda path: path.stem)
+def test_every_equation_becomes_mathml(path):
+    prose = [cell for cell in catalogue.read(path).cells if cell.cell_type == "markdown"]
+    page = pages.render(nbformat.v4.new_notebook(cells=prose), path.stem).partition("<main>")[2]
+    equations = [found for cell in prose for found in re.findall(r"\$\$.+?\$\$|\$.+?\$", cell.source, re.S)]
+    assert page.count("<math") == len(equations)
+    assert "$" not in page and "\\" not in page
+
+
+def test_the_manuals_links_lead_to_a_file_and_a_heading():
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+        return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    root = files.shipped("")
+    for page in [*root.glob("*.md"), *root.glob("docs/*.md"), REFERENCE / "README.md"]:
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / (file or page.name)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
