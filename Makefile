@@ -18,9 +18,11 @@ test-installs: .venv/has-test
 bench: .venv/has-run
 	$(BIN)/python benchmarks/breadth.py $(ARGS)
 
-reference: .venv/has-run
+reference: .venv/has-gpt2
+	$(BIN)/weightbook fetch
+	$(BIN)/weightbook fetch gpt2
 	$(BIN)/weightbook run $(ARGS) --profile full --data published --out outputs/runs/full
-	$(BIN)/python scripts/sync_reference.py outputs/runs/full
+	$(BIN)/python scripts/sync_reference.py outputs/runs/full $(ARGS)
 
 lab: .venv/has-lab
 	$(BIN)/jupyter lab notebooks $(ARGS)

@@ -1,6 +1,6 @@
 """BoundedMemory's speed beside Vowpal Wabbit's on CLINC150.
 
-    pip install '.[bench]' && weightbook fetch clinc150 && python benchmarks/memory.py
+    pip install -e '.[bench]' && weightbook fetch clinc150 && python benchmarks/memory.py
 
 Vowpal Wabbit is given its lines ready formatted and its faster loss; BoundedMemory starts from raw text.
 """

@@ -1,11 +1,11 @@
-"""Bring the runs in a folder, if one is named, into `outputs/reference/`, and rewrite what is made from it:
-its `index.html` and `README.md`, and the verdict counts in the project's README."""
+"""`sync_reference.py [FOLDER [NAME…]]`: bring these notebooks' runs into `outputs/reference/`, and rewrite
+what is made from it: its `index.html` and `README.md`, and the verdict counts in the project's README."""
 
 import re
 import sys
 from pathlib import Path
 
-from weightbook.workbook import claims, files, pages
+from weightbook.workbook import catalogue, claims, files, pages
 
 REFERENCE, README = files.shipped("outputs/reference"), files.shipped("README.md")
 PREFACE = """# Reference results
@@ -45,9 +45,8 @@ def derived():
 
 
 if __name__ == "__main__":
-    for folder in map(Path, sys.argv[1:]):
-        for name in claims.read_run(folder):
-            for file in f"{name}/{name}.ipynb", f"{name}/results.json":
-                files.write(REFERENCE / file, (folder / file).read_bytes())
+    for path in catalogue.find(sys.argv[2:]) if sys.argv[1:] else ():
+        for file in f"{path.stem}/{path.name}", f"{path.stem}/results.json":
+            files.write(REFERENCE / file, Path(sys.argv[1], file).read_bytes())
     for path, content in derived().items():
         files.write(path, content)

@@ -22,6 +22,7 @@ PROSE = "A naïve line of text.\n" * 1200
     [
         ("a.safetensors", lambda path: lineages.save_books(path, {"book": np.asfortranarray(BOOK)})),
         ("a.npy", lambda path: np.save(path, np.asfortranarray(BOOK).astype(">f4"))),
+        ("a.pt", lambda path: torch.save({"lowest_loss": TENSOR, "arch": [64, "relu"]}, path)),
         ("a.npz", lambda path: np.savez(path, book=BOOK, steps=np.arange(9))),
         ("a.json", lambda path: path.write_text(json.dumps(BOOK.tolist()))),
         ("a.safetensors", lambda path: safetensors.torch.save_file({"b": TENSOR.bfloat16()}, path)),

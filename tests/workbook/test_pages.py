@@ -57,3 +57,16 @@ def test_the_manuals_links_lead_to_a_file_and_a_heading():
         for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / (file or page.name)
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
+
+
+def test_bad_tex_and_odd_file_names_stay_text(tmp_path, read_offline):
+    cell = nbformat.v4.new_markdown_cell(r"$a_b_c<i>$ and $\text{a<b & c} \to \alpha$")
+    page = read_offline(
+        files.write(tmp_path / "a.html", pages.render(nbformat.v4.new_notebook(cells=[cell]), ""))
+    )
+    assert page.locator("code").inner_text() == "a_b_c<i>"
+    assert "".join(page.locator("math").text_content().split()) == "a<b&c→α"
+    files.write(tmp_path / "01/results.json", next(REFERENCE.glob("01*/results.json")).read_bytes())
+    files.write(tmp_path / '01/<b>"#1.gif', "")
+    page = read_offline(files.write(tmp_path / "index.html", pages.index(tmp_path)))
+    assert page.get_by_role("link", name='<b>"#1.gif').count() == 1

@@ -60,6 +60,7 @@ def test_plain_papermill_stops_at_a_misspelt_name(tmp_path):
         ("run -p SEED abc", "SEED cannot be 'abc'"),
         ("run --profile fast", "PROFILE cannot be 'fast'"),
         ("run --profile full -p PROFILE quick", "PROFILE is given twice"),
+        ("run --cluster nonsense://x", "No dask scheduler answers"),
         ("run 99", "starts with '99'"),
         ("export 0 --out a.ipynb", "Export one at a time"),
         pytest.param(

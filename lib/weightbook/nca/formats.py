@@ -65,7 +65,7 @@ def load(source: str | Path, layout: str | None = None) -> Weights:
     with arrays.opened(path, MOST_BYTES) as tree:
         if isinstance(tree, list) and all(isinstance(layer, dict) and "data_b64" in layer for layer in tree):
             tree = {"layout": "distill", "layers": [_dequantise(layer) for layer in tree]}
-        found = dict(arrays.leaves(tree))
+        found = dict(arrays.leaves(tree, skip=("optim", "sched", "loss")))  # a checkpoint's other parts
         weights, named = _identify(found), str(tree.get("layout")).lower() if isinstance(tree, dict) else None
     named = named if named in LAYOUTS else None
     if named and layout not in (None, named):

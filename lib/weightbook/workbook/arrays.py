@@ -5,7 +5,7 @@ import json
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -67,15 +67,17 @@ def opened(path: str | Path, most_bytes: int) -> Iterator[Any]:
         ) from error
 
 
-def leaves(tree: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """The arrays in nested dicts and lists by dotted name, but for a training checkpoint's other parts."""
-    if any(word in name.lower() for word in ("optim", "sched", "loss")):
+def leaves(tree: Any, skip: tuple[str, ...] = (), name: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """The arrays in nested dicts and lists by dotted name, but for those with a word of `skip` in it."""
+    if any(word in name.lower() for word in skip):
         return
-    if isinstance(tree, list | tuple):
-        tree = np.array(tree, float) if _rectangular(tree) else dict(enumerate(tree))
-    if isinstance(tree, Mapping):
-        for key, branch in tree.items():
-            yield from leaves(branch, f"{name}.{key}" if name else str(key))
+    if isinstance(tree, list | tuple) and _rectangular(tree):
+        tree = np.array(tree, object)
+        with suppress(TypeError, ValueError):  # not all numbers: it matters only if this array is wanted
+            tree = tree.astype(float)
+    if isinstance(tree, Mapping | list | tuple):
+        for key, branch in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
+            yield from leaves(branch, skip, f"{name}.{key}" if name else str(key))
     elif getattr(tree, "ndim", 0):
         yield name, tree if isinstance(tree, np.ndarray) else _from_torch(tree, name)
 

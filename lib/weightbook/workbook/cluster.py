@@ -1,5 +1,6 @@
 """A dask cluster in place of this machine's cores. Needs the `cluster` extra."""
 
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -16,7 +17,7 @@ PATIENCE = 10  # seconds, for the scheduler to answer and then for its first wor
 def connected(address: str) -> Iterator[None]:
     """Within this, `joblib.Parallel` sends its work to the dask scheduler at `address`."""
     if not find_spec("distributed"):
-        raise WeightbookError("A cluster needs dask. Run `pip install '.[cluster]'` in Weightbook's folder.")
+        raise WeightbookError("A cluster needs dask. Run `pip install distributed`.")
     import dask
     from distributed import Client, KilledWorker
 
@@ -31,11 +32,23 @@ def connected(address: str) -> Iterator[None]:
             raise WeightbookError(f"The dask scheduler at {address} has no workers.") from None
         if max(client.nthreads().values()) > 1:  # torch's thread count and numba's pool belong to a process
             raise WeightbookError(f"Start the workers of {address} with `--nthreads 1`, one for each core.")
+        if set(client.run(sysconfig.get_python_version).values()) != {
+            python := sysconfig.get_python_version()
+        }:
+            raise WeightbookError(
+                f"Jobs travel as bytecode, so the workers of {address} need Python {python}."
+            )
         try:
             with joblib.parallel_config(_backend(client)):
                 yield
         except KilledWorker:
             raise WeightbookError("A job killed every worker that tried it. Is their memory short?") from None
+
+
+def check(address: str) -> None:
+    """Refuse a cluster that cannot serve now, and not at the first job."""
+    with connected(address):
+        pass
 
 
 def _backend(client: Any) -> Any:

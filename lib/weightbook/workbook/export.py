@@ -60,7 +60,9 @@ def export(path: Path) -> str:
     texts = {f"{HOME}/weightbook/{m.relative_to(PACKAGE).as_posix()}": m.read_text("utf-8") for m in modules}
     code = "\n".join([_code(notebook), *texts.values()])
     bundled = [
-        file for file in shipped("data").iterdir() if f"data/{file.name}" in code or f"*{file.suffix}" in code
+        file
+        for file in shipped("data").glob("[!.]*.*")
+        if f"data/{file.name}" in code or f"*{file.suffix}" in code
     ]
     bundled += (
         shipped("outputs/reference").glob("*/results.json") if "outputs/reference" in _code(notebook) else ()

@@ -22,6 +22,8 @@ from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.files import PACKAGE
 from weightbook.workbook.progress import progress
 
+FOR_SHOW = ("figures", "widgets", "player", "live")  # modules that change no result
+
 
 @cache
 def versions() -> dict[str, str]:
@@ -30,8 +32,8 @@ def versions() -> dict[str, str]:
 
 @cache
 def _source(study: str) -> str:
-    """A hash of what a study computes with. Its figures and widgets change no result."""
-    own = [file for file in sorted((PACKAGE / study).glob("*.py")) if file.stem not in ("figures", "widgets")]
+    """A hash of what a study computes with."""
+    own = [file for file in sorted((PACKAGE / study).glob("*.py")) if file.stem not in FOR_SHOW]
     shared = [PACKAGE / "workbook" / name for name in ("intervals.py", "simd.py")]
     return joblib.hash([file.read_text("utf-8") for file in own + shared])
 

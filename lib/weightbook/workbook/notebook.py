@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -116,6 +116,7 @@ def start(
     for cell in variables.get("In", ()):
         if cell.startswith("# Parameters\n"):  # papermill's, which only warns of a misspelt name
             refuse_unknown(assigned(cell), settings.model_fields)
+    _mount_drive(variables.get(name) for name in settings.model_fields)
     values = settings.read(variables)
     brought = getattr(values, own) if own else ""
     needs = () if brought else needs
@@ -130,7 +131,6 @@ def start(
         "published" if published else "own" if brought else "bundled",
         values.DEVICE if on_gpu else "cpu",
     )
-    _mount_drive(run.folder)
     plots.use_style()
 
     subject = run.data if needs else brought or "generated here"
@@ -138,18 +138,18 @@ def start(
         subject += f" (`weightbook fetch {data.set_of(needs[0])}` brings the published files)"
     processor = f"{devices.gpu()}" if on_gpu else f"CPU, {os.cpu_count()} cores"
     if run.device == "auto":
-        processor += " for large jobs, the CPU for small ones"
+        processor += " for the jobs that gain from it, the CPU for the rest"
     if values.CLUSTER:
-        with cluster.connected(values.CLUSTER):  # a wrong address stops us now, not at the first job
-            processor += f", with jobs on the cluster at {values.CLUSTER}"
+        cluster.check(values.CLUSTER)
+        processor += f", with jobs on the cluster at {values.CLUSTER}"
     print(f"Data: {subject}. Device: {processor}.")
     print(f"Profile {values.PROFILE}: about {takes.get(values.PROFILE, takes['full'])} on 2 cores.")
     return run
 
 
-def _mount_drive(folder: Path) -> None:
-    """Unmounted, a folder on Drive would be made on Colab's own disk, and lost with it."""
-    if "google.colab" not in sys.modules or not folder.resolve().is_relative_to(DRIVE):
-        return
-    if not (DRIVE / "MyDrive").is_dir():
-        importlib.import_module("google.colab.drive").mount(str(DRIVE))
+def _mount_drive(parameters: Iterable[Any]) -> None:
+    """Unmounted, a file on Drive is not found, and a folder there is made on Colab's disk, and lost."""
+    if "google.colab" in sys.modules and not (DRIVE / "MyDrive").is_dir():
+        paths = (Path(value).absolute() for value in parameters if isinstance(value, str | Path))
+        if any(path.is_relative_to(DRIVE) for path in paths):
+            importlib.import_module("google.colab.drive").mount(str(DRIVE))

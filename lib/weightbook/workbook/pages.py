@@ -1,12 +1,15 @@
 """The static pages of a run: each notebook rendered, and an index of verdicts. They need no network."""
 
+import contextlib
+import html
 import re
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import jinja2
 import nbformat
-from latex2mathml.converter import convert as mathml
+from latex2mathml.converter import convert_to_element
 from nbconvert import HTMLExporter
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
@@ -67,14 +70,22 @@ LINKS = {
 }
 
 
+def _equation(tex: str, display: str) -> str:
+    try:
+        markup = ElementTree.tostring(convert_to_element(tex, display=display), encoding="unicode")
+    except Exception:  # the converter's errors have no common base, and bad TeX must not cost a run
+        return f"<code>{html.escape(tex)}</code>"
+    return markup.replace("&amp;#x", "&#x")  # it leaves its symbols as character references
+
+
 class _Renderer(IPythonRenderer):
     """Equations as MathML, which a browser sets by itself, and links to other notebooks' pages."""
 
     def block_math(self, body: str) -> str:
-        return mathml(body, display="block")
+        return _equation(body, "block")
 
     def inline_math(self, body: str) -> str:
-        return mathml(body)
+        return _equation(body, "inline")
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
         return super().link(text, re.sub(r"^(\.\./.*)\.ipynb$", r"\1.html", url), title)
@@ -89,15 +100,19 @@ def render(notebook: nbformat.NotebookNode, title: str) -> str:
     return _Exporter(raw_template=PAGE).from_notebook_node(notebook, {"metadata": {"name": title}})[0]
 
 
+def _links(folder: Path) -> dict[str, str]:
+    """The files of one notebook by what to call them: the usual ones, and then those that it saved."""
+    there = {path.name for path in folder.glob("[!.]*")} - {"failed.ipynb"}
+    usual = {text: file for text, form in LINKS.items() if (file := form.format(folder.name)) in there}
+    return usual | {file: file for file in sorted(there - set(usual.values()))}
+
+
 def index(out: Path) -> str:
     """A page of every notebook that has run into `out`, now or earlier."""
-    run = claims.read_run(out)
-    faults = {path.parent.name: catalogue.read(path).metadata.fault for path in out.glob("*/failed.ipynb")}
-    links = {
-        name: {
-            text: file for text, form in LINKS.items() if (out / name / (file := form.format(name))).exists()
-        }
-        for name in sorted({*run, *faults})
-    }
+    run, faults = claims.read_run(out), {}
+    for path in out.glob("*/failed.ipynb"):
+        with contextlib.suppress(FileNotFoundError):  # another run has just mended it
+            faults[path.parent.name] = catalogue.read(path).metadata.fault
+    links = {name: _links(out / name) for name in sorted({*run, *faults})}
     template = jinja2.Template(INDEX, autoescape=True, trim_blocks=True, keep_trailing_newline=True)
     return template.render(links=links, run=run, faults=faults, tally=claims.tally)

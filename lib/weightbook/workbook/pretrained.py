@@ -7,7 +7,7 @@ from weightbook.workbook.errors import WeightbookError
 
 SET, MODEL = "gpt2", "openai-community/gpt2"
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]
-REMEDY = "Run `pip install '.[gpt2]'` in Weightbook's folder, then `weightbook fetch gpt2`."
+REMEDY = "Run `pip install transformers`, then `weightbook fetch gpt2`."
 
 
 def fetch() -> list[Path]:

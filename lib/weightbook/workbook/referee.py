@@ -22,7 +22,7 @@ class Referee:
     def claim(
         self, id: str, statement: str, measure: str, values: ArrayLike, reported: float | None, **bounds: Any
     ) -> None:
-        """A report's claim: that `measure` lies within `bounds`, which are those of `claims.within`."""
+        """A report's claim: that `measure` lies within `bounds`: above, below, at_least or at_most."""
         limits = " and ".join(f"{word.replace('_', ' ')} {at:g}" for word, at in bounds.items())
         outcome = within(student(values)[1:], **bounds)
         self._record(id, statement, f"{measure}: {limits}", values, outcome, reported)

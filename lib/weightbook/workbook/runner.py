@@ -14,7 +14,7 @@ import papermill
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from weightbook.workbook import catalogue, claims, devices, files, pages
+from weightbook.workbook import catalogue, claims, cluster, devices, files, pages
 from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.export import export
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
@@ -28,6 +28,8 @@ def run(notebooks: Sequence[Path], parameters: Mapping[str, str], check: Path | 
     refuse_unknown(parameters, dict.fromkeys(name for names in accepted.values() for name in names))
     settings = Settings.read(parameters)
     devices.choose(settings.DEVICE, gains=False, cluster=settings.CLUSTER)
+    if settings.CLUSTER:
+        cluster.check(settings.CLUSTER)
     earlier = claims.read_run(check) if check else {}  # read first: it may be the folder about to be written
     if check and (absent := [n.stem for n in notebooks if n.stem not in earlier]):
         raise WeightbookError(f"{check} has no results of {absent[0]} to check against.")
@@ -140,5 +142,5 @@ def _for_reading(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
             if WIDGET in output.get("data", {}):
                 output.data = {"text/plain": "(Run the notebook in Jupyter or Colab to use this widget.)"}
             if output.get("name") == "stdout":  # of a progress bar, only its last state
-                output.text = re.sub(r"[^\n]*\r(?!\n)", "", output.text)
+                output.text = re.sub(r"(?m)^[^\n]*\r(?!\n)", "", output.text)
     return notebook

@@ -41,6 +41,7 @@ def save(path: str | Path, value: Any) -> None:
     if any(array.dtype.hasobject for array in arrays):
         raise WeightbookError("An array of Python objects cannot be stored.")
     np.savez(buffer, *arrays, outline=np.frombuffer(text.encode(), np.uint8))
+    _refuse_large(path, len(buffer.getvalue()))
     files.write(path, buffer.getvalue())
 
 
@@ -57,13 +58,19 @@ def load(path: str | Path) -> Any:
 
     try:
         with Path(path).expanduser().open("rb") as file:
-            if (size := os.fstat(file.fileno()).st_size) <= MOST_BYTES:
-                with np.load(file) as arrays:
-                    if (size := sum(entry.file_size for entry in arrays.zip.infolist())) <= MOST_BYTES:
-                        return rebuild(json.loads(arrays["outline"].tobytes()))
+            _refuse_large(path, os.fstat(file.fileno()).st_size)
+            with np.load(file) as arrays:
+                _refuse_large(path, sum(entry.file_size for entry in arrays.zip.infolist()))
+                return rebuild(json.loads(arrays["outline"].tobytes()))
+    except WeightbookError:
+        raise
     except (OSError, EOFError, zipfile.BadZipFile, ValueError, LookupError, TypeError) as error:
         raise WeightbookError(f"{path} is damaged, or was not written by Weightbook.") from error
-    raise WeightbookError(f"{path} holds {size:,} bytes, which is over the limit of {MOST_BYTES >> 30} GiB.")
+
+
+def _refuse_large(path: str | Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise WeightbookError(f"{path} takes {size:,} bytes, over the limit of {MOST_BYTES >> 30} GiB.")
 
 
 def _dataclass(module: str, name: str) -> type:
