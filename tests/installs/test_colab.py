@@ -42,7 +42,8 @@ def test_every_notebook_runs_without_a_warning(python, shell, tmp_path):
 
 
 def test_the_widgets_work_in_a_browser(python, shell, tmp_path):
-    shell(tmp_path, python, "-m", "pip", "install", "hypothesis", "jupyterlab", "playwright", "pytest")
+    front_end = ["jupyterlab", "jupyterlab_widgets<2"]  # later ones draw only the controls of ipywidgets 8
+    shell(tmp_path, python, "-m", "pip", "install", *front_end, "hypothesis", "playwright", "pytest")
     tests = sorted(ROOT.glob("tests/*/test_widgets.py"))
     assert len(tests) == 4
     assert "skipped" not in shell(tmp_path, python, "-m", "pytest", "-p", "no:cacheprovider", *tests)

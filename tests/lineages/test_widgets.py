@@ -42,7 +42,7 @@ def test_stepping_and_selecting_in_a_browser(lab, tmp_path):
         expect(locator).to_be_visible(timeout=180_000)
 
     shows(page.get_by_text("Member 0 of generation 1"))
-    generation, rounds = (page.locator(".noUi-handle").nth(n) for n in range(2))
+    generation, rounds = (page.locator(".noUi-handle, .ui-slider-handle").nth(n) for n in range(2))
     for number in (2, 3):
         generation.press("ArrowRight")
         shows(page.get_by_text(f"Member 0 of generation {number}"))

@@ -22,7 +22,7 @@ def test_the_three_widgets_respond_in_a_browser_and_text_stays_text(lab):
     output = page.locator(".jp-OutputArea")
     expect(output).to_contain_text("Answer: card_arrival")
 
-    for slider in output.get_by_role("slider").all():
+    for slider in output.locator(".noUi-handle, .ui-slider-handle").all():
         slider.press("ArrowRight")
     expect(output).to_contain_text("“<i>hello</i>” → greeting")
     expect(output).to_contain_text("1,234 bytes")
