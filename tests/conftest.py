@@ -10,12 +10,13 @@ import venv
 from pathlib import Path
 
 import hypothesis
+import matplotlib
 import nbformat
 import pytest
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
-os.environ["MPLBACKEND"] = "Agg"
+matplotlib.use("Agg")
 OFFLINE = {"PIP_NO_INDEX": "1", "PYTHONPATH": "", "PIP_NO_BUILD_ISOLATION": "0"}  # "0" means no isolation
 
 

@@ -21,8 +21,9 @@ manager.shutdown_kernel()
 
 def test_a_wheel_runs_every_notebook_and_each_page_is_clean_in_a_browser(from_wheel, read_offline):
     assert list(claims.read_run(from_wheel)) == NAMES
-    for page in [from_wheel / "index.html", *(from_wheel / name / f"{name}.html" for name in NAMES)]:
-        read_offline(page)
+    read_offline(from_wheel / "index.html")
+    for name in NAMES:
+        assert read_offline(from_wheel / name / f"{name}.html").locator("img").count() >= 2
 
 
 def test_pip_install_from_git_runs_every_notebook(shell, install, same_claims, tmp_path):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from weightbook.workbook import data, files, jobs, store
 from weightbook.workbook.errors import WeightbookError
+from weightbook.workbook.progress import progress
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 
@@ -106,3 +107,10 @@ def test_keys_follow_the_librarys_source(monkeypatch):
     before = jobs.key(store.save)
     monkeypatch.setattr(jobs, "_source", lambda study: "edited")
     assert jobs.key(store.save) != before
+
+
+def test_only_the_outermost_bar_is_drawn():
+    with progress("one job", 1, shown=False), progress("outer", 2) as outer, progress("inner", 2) as inner:
+        assert (outer.disable, inner.disable) == (False, True)
+    with progress("next", 2) as after:
+        assert not after.disable

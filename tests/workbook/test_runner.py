@@ -114,3 +114,10 @@ def test_on_colab_an_output_folder_on_drive_mounts_it_first(tmp_path, monkeypatc
     for _ in range(2):
         notebook.start("x", {"OUT": str(drive / "MyDrive/weightbook")}, takes={"full": ""})
         assert (drive / "MyDrive").is_dir()
+
+
+def test_figures_are_kept_on_a_machine_set_up_to_show_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    path = tiny(tmp_path, "1_a", "import matplotlib.pyplot as plt; plt.plot([1]); plt.show()")
+    assert runner.run([path], {"OUT": str(tmp_path)}) == []
+    assert "image/png" in (tmp_path / "1_a/1_a.ipynb").read_text()

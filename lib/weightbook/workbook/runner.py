@@ -106,7 +106,8 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> claims.R
 def _papermill(path: Path, parameters: Mapping[str, str], draft: Path, results: Path) -> str | None:
     logging.getLogger("papermill").setLevel(logging.ERROR)
     no_open_port = {"transport": "ipc", "ip": str(draft.parent / "kernel")} if os.name == "posix" else {}
-    os.environ[claims.DRAFT] = str(results)  # the kernel inherits it
+    before = dict(os.environ)  # the kernel inherits it; a headless MPLBACKEND would drop every figure
+    os.environ.update({claims.DRAFT: str(results), "MPLBACKEND": "module://matplotlib_inline.backend_inline"})
     try:
         papermill.execute_notebook(
             path,
@@ -125,7 +126,8 @@ def _papermill(path: Path, parameters: Mapping[str, str], draft: Path, results: 
         begun = [cell for cell in catalogue.read(draft).cells if cell.metadata.papermill.start_time]
         return f"the kernel died in the cell `{begun[-1].source.splitlines()[0]}`. Is memory short?"
     finally:
-        del os.environ[claims.DRAFT]
+        os.environ.clear()
+        os.environ.update(before)
     return None if results.exists() else "it stopped before `run.finish()`."
 
 
