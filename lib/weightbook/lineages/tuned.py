@@ -12,6 +12,7 @@ from torch import Tensor
 
 from weightbook.lineages import model
 from weightbook.lineages.books import DIMENSIONS
+from weightbook.workbook import devices
 
 
 def _backend(x: Tensor) -> ModuleType:
@@ -75,19 +76,12 @@ class Replay:
 
     def __init__(self, step: Callable[[], None]) -> None:
         self.step, self.calls = step, 0
-        self.stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        self.stream = torch.cuda.Stream()
         self.stream.wait_stream(torch.cuda.current_stream())
 
     def __call__(self) -> None:
         self.calls += 1
         with torch.cuda.stream(self.stream):
-            if self.calls == 1:  # compiles the kernels and makes Adam's state, which a recording cannot
-                self.step()
-                return
-            if self.calls == 2:
-                self.graph.capture_begin()
-                try:
-                    self.step()
-                finally:
-                    self.graph.capture_end()
-            self.graph.replay()
+            if self.calls == 2:  # the first compiled kernels and made Adam's state, as a recording cannot
+                self.step = devices.record(self.step)
+            self.step()

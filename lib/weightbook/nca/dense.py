@@ -11,6 +11,7 @@ from torch import Tensor
 
 from weightbook.nca import definition, firing
 from weightbook.nca.weights import SHAPES, Weights
+from weightbook.workbook import devices
 
 CELLS_AT_ONCE = 2**21  # their hidden units take 1 GiB
 COMPILE_FROM = 2 * 10**9  # cell steps: less work than this is done before the compiler would be
@@ -42,14 +43,14 @@ def _replayable(work: Callable[[], None], device: str) -> Callable[[], None]:
     """`work`, whose inputs and outputs are fixed tensors, as one launch. It may be run to warm up."""
     if device != "cuda":
         return work
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         work()
+        torch.cuda.empty_cache()  # a graph has memory of its own
+        replay = devices.record(work)
     torch.cuda.current_stream().wait_stream(stream)
-    with torch.cuda.graph(graph, stream=stream):
-        work()
-    return graph.replay
+    return replay
 
 
 def stack(models: Sequence[Weights], device: str) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """Which processor does the work."""
 
-from collections.abc import Iterator
+import gc
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
@@ -33,6 +34,22 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def record(work: Callable[[], None]) -> Callable[[], None]:
+    """`work` on the current CUDA stream, as a graph to replay. Run it once before, to compile its kernels."""
+    import torch
+
+    graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
+    gc.disable()  # CUDA forbids freeing an earlier graph in the middle of a recording
+    graph.capture_begin()
+    try:
+        work()
+    finally:
+        graph.capture_end()
+        if collecting:
+            gc.enable()
+    return graph.replay
 
 
 def choose(device: str, gains: bool = True, cluster: str = "") -> str:
