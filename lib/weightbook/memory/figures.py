@@ -63,8 +63,8 @@ def losses(arms: Mapping[str, np.ndarray], guesses: Mapping[str, np.ndarray], tr
             _band(axes, np.arange(len(errors)), errors[..., part].mean(axis=2).T, arm)
         for (guess, errors), style in zip(guesses.items(), ("--", ":"), strict=True):
             axes.axhline(errors[part].mean(), color="black", linestyle=style, label=f"predict {guess}")
-        axes.set(title=f"{name} episodes (mean and range of seeds)", xlabel="epoch", ylim=(0, 0.2))
-    panels[0].set_ylabel("mean squared error")
+        axes.set(title=f"{name} episodes (mean and range of seeds)", xlabel="epoch")
+    panels[0].set(ylabel="mean squared error", ylim=(0, None))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.suptitle(title)
 

@@ -38,7 +38,7 @@ td, th { text-align: left; vertical-align: top; padding: .35rem .6rem; border-bo
 </style>
 <h1>Weightbook results</h1>
 <p>A claim is <b>reproduced</b> if it meets the rule fixed before the run, and <b>differs</b> if it does not.
-It is <b>inconclusive</b> if the run was too small to tell, as most are in the quick profile, and <b>new</b>
+It is <b>inconclusive</b> if the run was too small to tell, as many are in the quick profile, and <b>new</b>
 if the report did not test it. Its basis says how close the test is to the report's: original, reconstructed,
 scaled down, or an analogue with a subject of our own.</p>
 <table><tr><th>notebook</th><th>profile</th><th>data</th><th>verdicts (basis)</th></tr>
