@@ -21,9 +21,11 @@ def connected(address: str) -> Iterator[None]:
     import dask
     from distributed import Client, KilledWorker
 
+    client = Client.__new__(Client)  # in two steps, since one that fails to connect must be closed too
     try:
-        client = Client(address, timeout=PATIENCE, set_as_default=False)
+        Client.__init__(client, address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
+        client.close()
         raise WeightbookError(f"No dask scheduler answers at {address}: {error}") from None
     with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
         try:
