@@ -21,7 +21,9 @@ from pathlib import Path
 import features
 import psutil
 
-from weightbook.workbook import catalogue, data, devices
+from weightbook.cli import catalogue
+from weightbook.common import devices
+from weightbook.workbook import data
 
 SLICE = 30  # seconds
 TENFOLD = {  # a notebook's parameters for ten times its usual input, where it takes any

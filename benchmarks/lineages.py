@@ -15,8 +15,9 @@ import lineages_plain as plain
 import torch
 
 from weightbook import lineages
+from weightbook.common import devices
 from weightbook.lineages import model, text
-from weightbook.workbook import data, devices, jobs, notebook, settings
+from weightbook.workbook import data, jobs, notebook, settings
 
 FULL = lineages.Bed(width=64, layers=2, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
 SEEDS = notebook.Run("", settings.Settings(), "published", "cpu").seeds("tournaments", 1)  # as in 06

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from weightbook import nca
-from weightbook.nca import definition, dense, firing, gradient
+from weightbook.nca import definition, firing
 from weightbook.nca.adam import Adam
+from weightbook.nca.fast import dense, gradient
 
 NAME = "lizard-growing" if "lizard-growing" in nca.available() else "snail-growing"
 MODEL, STEPS, HALF = nca.load(NAME), 2048, firing.threshold(0.5)

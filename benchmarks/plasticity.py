@@ -11,7 +11,8 @@ from dataclasses import replace
 
 import numba
 
-from weightbook.plasticity import CANONICAL, REDUCED, World, kernel, stages
+from weightbook.plasticity import CANONICAL, REDUCED, World, stages
+from weightbook.plasticity.fast import kernel
 
 CORES = numba.get_num_threads()
 

@@ -36,7 +36,7 @@ def set_up(source, data_sets):
         fetch = [
             sys.executable,
             "-c",
-            "from weightbook.workbook.cli import main; main()",
+            "from weightbook.cli import main; main()",
             "fetch",
             *data_sets,
         ]

@@ -5,7 +5,9 @@ import re
 import sys
 from pathlib import Path
 
-from weightbook.workbook import catalogue, claims, files, pages
+from weightbook.cli import catalogue, pages
+from weightbook.common import files
+from weightbook.workbook import claims
 
 REFERENCE, README = files.shipped("outputs/reference"), files.shipped("README.md")
 PREFACE = """# Reference results

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from weightbook import nca
-from weightbook.nca import definition, dense, firing
+from weightbook.nca import definition, firing
+from weightbook.nca.fast import dense
 from weightbook.nca.weights import SHAPES
 
 needs_published = pytest.mark.skipif(

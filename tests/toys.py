@@ -22,5 +22,5 @@ def tiny(folder, name, *body, after=()):
 
 def command(path, **parameters):
     """`weightbook run`, for a notebook that is not in the catalogue."""
-    code = "from pathlib import Path; from weightbook.workbook import runner; "
+    code = "from pathlib import Path; from weightbook.cli import runner; "
     return [sys.executable, "-c", code + f"exit(runner.run([Path({str(path)!r})], {parameters!r}) or 0)"]

@@ -1,3 +1,3 @@
-from weightbook.workbook.cli import main
+from weightbook.cli import main
 
 main()

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from weightbook.workbook import claims, files
+from weightbook.common import files
+from weightbook.workbook import claims
 
 ROOT = files.shipped("")
 

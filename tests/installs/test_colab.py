@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
-from weightbook.workbook import catalogue, claims, files
+from weightbook.cli import catalogue
+from weightbook.common import files
+from weightbook.workbook import claims
 
 ROOT = files.shipped("")
 SHIPPED = ["numpy==2.1.*", "numba==0.61.*", "torch==2.11.*", "ipywidgets==7.7.1", "anywidget==0.9.21"]

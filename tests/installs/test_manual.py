@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
+from weightbook.common import files
 from weightbook.memory import streams
-from weightbook.workbook import files
 
 ROOT = files.shipped("")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,7 +4,9 @@ import sys
 import pytest
 from distributed import LocalCluster
 
-from weightbook.workbook import catalogue, claims, files
+from weightbook.cli import catalogue
+from weightbook.common import files
+from weightbook.workbook import claims
 
 ROOT, NAMES = files.shipped(""), [path.stem for path in catalogue.find()]
 PASTE = """

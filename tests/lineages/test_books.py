@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.stats import ortho_group
 
 from weightbook import lineages
+from weightbook.common.errors import WeightbookError
 from weightbook.lineages import books
-from weightbook.workbook.errors import WeightbookError
 
 
 def disguised(book, rng, noise=0.0):

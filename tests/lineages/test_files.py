@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weightbook import lineages
+from weightbook.common.errors import WeightbookError
 from weightbook.lineages import text
-from weightbook.workbook.errors import WeightbookError
 
 BOOK = lineages.random_book(0)
 TENSOR = torch.tensor(3 * BOOK)

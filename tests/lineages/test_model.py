@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weightbook import lineages
-from weightbook.lineages import books, model, probes, text, training, tuned
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
+from weightbook.lineages import books, model, probes, text, training
+from weightbook.lineages.fast import tuned
 
 
 def randn(seed, *shape):

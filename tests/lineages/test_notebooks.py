@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from weightbook import lineages
-from weightbook.workbook import catalogue, claims
+from weightbook.cli import catalogue
+from weightbook.workbook import claims
 
 PROSE = "".join(f"Line {number} of a text of my own.\n" for number in range(900))
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from weightbook import lineages
+from weightbook.common.errors import WeightbookError
 from weightbook.lineages import gpt2, model, probes, relays, text, training
 from weightbook.workbook import data, pretrained
-from weightbook.workbook.errors import WeightbookError
 
 
 def test_relays_start_as_no_change_then_adapt_a_frozen_host_to_another_text(bed, corpus, device):

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from weightbook import lineages
+from weightbook.common.errors import WeightbookError
 from weightbook.lineages import model, training
 from weightbook.workbook import jobs
-from weightbook.workbook.errors import WeightbookError
 
 WEIGHTS, FULL, FLAT = lineages.ARTICLE[1:4]
 TREE_BOOKS = {"root", "book.0", "book.1", "book.2", "book.3"}

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from weightbook import lineages
-from weightbook.lineages import model, training, tuned
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
+from weightbook.lineages import model, training
+from weightbook.lineages.fast import tuned
 
 plain_train = runpy.run_path(Path(__file__).parents[2] / "benchmarks/lineages_plain.py")["train"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weightbook.memory import BoundedMemory, links, streams, wbm
+from weightbook.common.errors import WeightbookError
+from weightbook.memory import BoundedMemory, streams, wbm
+from weightbook.memory.fast import links
 from weightbook.workbook import data
-from weightbook.workbook.errors import WeightbookError
 
 PINNED = Path(__file__).parents[1] / "released/format1.wbm"
 SMALL = streams.synthetic(0, labels=20, train=40, test=20)

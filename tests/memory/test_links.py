@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weightbook.memory import links, streams, words
+from weightbook.memory import streams, words
+from weightbook.memory.fast import links
 
 
 def draw(key, first, second):

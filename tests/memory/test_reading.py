@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from weightbook.common.errors import WeightbookError
 from weightbook.memory import read_examples
-from weightbook.workbook.errors import WeightbookError
 
 EXAMPLES = [("hi, where is my card", "card"), ("где; посылка", "NA"), ('the "café" 密码', "007")]
 CLEAN = 'text,label\n"hi, where is my card",card\nгде; посылка,NA\n"the ""café"" 密码",007\n'

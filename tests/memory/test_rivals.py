@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from torch.nn.functional import cross_entropy, mse_loss
 
+from weightbook.common.errors import WeightbookError
 from weightbook.memory import baselines, streams, trained
-from weightbook.workbook.errors import WeightbookError
 
 STREAM = streams.synthetic(0, labels=10, train=60, test=20)
 TRAIN, (TEXTS, LABELS) = streams.shuffled(STREAM.train, 0), zip(*STREAM.test, strict=True)

@@ -11,8 +11,8 @@ from scipy import ndimage
 
 from organisms import needs_published, random_weights
 from weightbook import nca
+from weightbook.common.errors import WeightbookError
 from weightbook.workbook import data
-from weightbook.workbook.errors import WeightbookError
 
 W = nca.Weights(*random_weights(0).arrays()[:3], np.eye(16)[[3, 15]].sum(axis=0))  # alive in any layout
 ARRAYS = dict(zip(["w1", "b1", "w2", "b2"], W.arrays(), strict=True))

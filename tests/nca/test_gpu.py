@@ -4,7 +4,8 @@ import torch
 
 from organisms import needs_gpu
 from weightbook import nca
-from weightbook.nca import dense, firing, gradient
+from weightbook.nca import firing
+from weightbook.nca.fast import dense, gradient
 
 pytestmark = needs_gpu
 SNAIL = nca.load("snail-growing")

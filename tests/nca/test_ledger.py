@@ -5,8 +5,8 @@ import pytest
 
 from organisms import constant_update, needs_published
 from weightbook import nca
+from weightbook.common.errors import WeightbookError
 from weightbook.nca.anatomy import activations, anatomy, observe, regress
-from weightbook.workbook.errors import WeightbookError
 
 SNAIL = nca.load("snail-growing")
 

@@ -5,9 +5,9 @@ import pytest
 
 from organisms import constant_update, needs_published
 from weightbook import nca
+from weightbook.common.errors import WeightbookError
 from weightbook.nca import persistence, room
 from weightbook.nca.anatomy import activations, observe
-from weightbook.workbook.errors import WeightbookError
 
 SNAIL = nca.load("snail-growing")
 SMALL = nca.Budget(development_seeds=2, channels=1, choices=2, refit_iterations=0, unseen_seeds=4, until=512)

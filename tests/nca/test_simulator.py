@@ -11,8 +11,9 @@ from scipy import ndimage, stats
 
 from organisms import constant_update, defined_step, needs_published, random_weights, scattered
 from weightbook import nca
-from weightbook.nca import definition, dense, firing, growth, kernel
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
+from weightbook.nca import definition, firing, growth
+from weightbook.nca.fast import dense, kernel
 
 SNAIL = nca.load("snail-growing")
 seeds = st.integers(0, 2**32 - 1)

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from weightbook import nca
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from organisms import constant_update, random_weights, scattered
 from weightbook import nca
-from weightbook.nca import dense, firing, gradient, training
-from weightbook.workbook import files
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common import files
+from weightbook.common.errors import WeightbookError
+from weightbook.nca import firing, training
+from weightbook.nca.fast import dense, gradient
 
 DOT = np.pad(np.full((5, 5, 4), [0.9, 0.3, 0.1, 1], np.float32), [(1, 1), (1, 1), (0, 0)])
 

@@ -60,7 +60,7 @@ def test_a_large_file_goes_up_and_comes_back_whole(lab, lab_server, tmp_path):
     content = np.random.default_rng(0).bytes(12 * 2**20)  # over the server's limit on one message
     (tmp_path / "my cat.png").write_bytes(content)
     page = lab(
-        "from pathlib import Path\nfrom weightbook.workbook import files, transfer",
+        "from pathlib import Path\nfrom weightbook.common import files\nfrom weightbook.workbook import transfer",
         "display(transfer.Upload('Choose', Path('up')), transfer.downloads(files.write('a.bin', 'back')))",
     )
     page.get_by_label("Choose").set_input_files(tmp_path / "my cat.png")

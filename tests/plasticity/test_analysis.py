@@ -8,6 +8,7 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
+from weightbook.common.errors import WeightbookError
 from weightbook.plasticity import (
     REDUCED,
     TOXIC,
@@ -22,7 +23,6 @@ from weightbook.plasticity import (
 )
 from weightbook.plasticity.measures import behaviour
 from weightbook.plasticity.organism import allocate
-from weightbook.workbook.errors import WeightbookError
 
 ANALYSIS = stats.Analysis(margin=0.5)
 LEARNER = replace(TOXIC, pinned=Learning(0.05, 1.0, 0.3, (0.1, 0, -0.1, 0)))

@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from weightbook.common import store
+from weightbook.common.errors import WeightbookError
 from weightbook.plasticity import REDUCED, TOXIC, Learning, World, stages
 from weightbook.plasticity.organism import ORGANISM
-from weightbook.workbook import store
-from weightbook.workbook.errors import WeightbookError
 
 STRONG = Learning(0.05, 1.0, 0.95, (3.0, -2.0, -3.0, 1.0))
 ARMS = {

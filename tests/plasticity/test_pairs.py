@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from weightbook.common.errors import WeightbookError
 from weightbook.plasticity.pairs import read_pairs, write_pairs
-from weightbook.workbook.errors import WeightbookError
 
 CLEAN = "seed,on,off\n1,0.25,-1.5\n2,3e-2,\n"
 SAME = {

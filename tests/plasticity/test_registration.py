@@ -6,10 +6,10 @@ from itertools import combinations
 
 import pytest
 
+from weightbook.cli import catalogue
+from weightbook.common.errors import WeightbookError
+from weightbook.common.files import shipped
 from weightbook.plasticity import CANONICAL, REDUCED, TOXIC, organism, registration
-from weightbook.workbook import catalogue
-from weightbook.workbook.errors import WeightbookError
-from weightbook.workbook.files import shipped
 from weightbook.workbook.settings import Settings
 
 PLAN = registration.load()

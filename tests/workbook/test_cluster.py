@@ -9,10 +9,10 @@ import pytest
 from distributed import Client, LocalCluster
 
 from weightbook import lineages, nca, plasticity
+from weightbook.common.errors import WeightbookError
 from weightbook.lineages import text
 from weightbook.memory import baselines, streams
 from weightbook.workbook import cluster, jobs, notebook
-from weightbook.workbook.errors import WeightbookError
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 

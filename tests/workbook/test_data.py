@@ -5,8 +5,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from weightbook.common.errors import WeightbookError
 from weightbook.workbook import data, notebook, settings
-from weightbook.workbook.errors import WeightbookError
 
 
 @pytest.fixture

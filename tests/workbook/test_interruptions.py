@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from toys import CLAIM, command, tiny
-from weightbook.workbook import catalogue, claims, data
+from weightbook.cli import catalogue
+from weightbook.workbook import claims, data
 
 JOBS = """
 import os, time

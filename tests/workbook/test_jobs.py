@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weightbook.workbook import data, files, jobs, store
-from weightbook.workbook.errors import WeightbookError
-from weightbook.workbook.progress import progress
+from weightbook.common import files, store
+from weightbook.common.errors import WeightbookError
+from weightbook.common.progress import progress
+from weightbook.workbook import data, jobs
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 

@@ -6,7 +6,9 @@ import runpy
 import nbformat
 import pytest
 
-from weightbook.workbook import catalogue, claims, files, pages
+from weightbook.cli import catalogue, pages
+from weightbook.common import files
+from weightbook.workbook import claims
 
 REFERENCE = files.shipped("outputs/reference")
 

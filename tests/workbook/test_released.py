@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from weightbook import lineages, nca, plasticity
-from weightbook.workbook import claims, pages
+from weightbook.cli import pages
+from weightbook.workbook import claims
 
 RELEASED = Path(__file__).parents[1] / "released"
 

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 from toys import CLAIM, tiny
-from weightbook.workbook import claims, notebook, runner
-from weightbook.workbook.errors import WeightbookError
+from weightbook.cli import runner
+from weightbook.common.errors import WeightbookError
+from weightbook.workbook import claims, notebook
 
 
 def test_a_failure_names_its_cell_and_the_others_still_run(tmp_path):

@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 from weightbook import nca
-from weightbook.workbook import catalogue, claims, files, runner
+from weightbook.cli import catalogue, runner
+from weightbook.common import files
+from weightbook.workbook import claims
 from weightbook.workbook.settings import Settings, assigned
 
 ROOT = files.shipped("")
@@ -100,7 +102,7 @@ def test_set_up_on_colab_installs_the_notebooks_and_data_and_calls_fetch(route, 
         "set_up(SOURCE, [])", f"set_up({ROOT.as_uri() if route == 'git' else ''!r}, ['absent'])"
     )
     use = (
-        "from weightbook import nca\nfrom weightbook.workbook import catalogue\n"
+        "from weightbook import nca\nfrom weightbook.cli import catalogue\n"
         "print(nca.load('snail-growing'), catalogue.find(['02'])[0])"
     )
     done = bare("-c", colab + cell + use)

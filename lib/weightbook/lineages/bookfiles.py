@@ -7,9 +7,9 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike
 
+from weightbook.common import arrays, files
+from weightbook.common.errors import WeightbookError
 from weightbook.lineages.books import DIMENSIONS, unit_rows
-from weightbook.workbook import arrays, files
-from weightbook.workbook.errors import WeightbookError
 
 MOST_BYTES = 64 * 2**20
 

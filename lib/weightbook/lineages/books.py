@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh, orthogonal_procrustes
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 ROWS, DIMENSIONS = 64, 4
 MOST_ROWS = 2048  # `spread` compares every pair of rows

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weightbook.lineages import tuned
+from weightbook.lineages.fast import tuned
 from weightbook.lineages.relays import After, Host
 from weightbook.lineages.text import Corpus
 from weightbook.workbook import pretrained

@@ -16,8 +16,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.lineages.books import DIMENSIONS, random_book
-from weightbook.workbook.errors import WeightbookError, whole_number
 
 Weights = dict[str, np.ndarray]
 Tensors = Mapping[str, Tensor]

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import entr
 from torch import Tensor
 
-from weightbook.lineages import books, model, tuned
+from weightbook.lineages import books, model
+from weightbook.lineages.fast import tuned
 from weightbook.lineages.model import Head, Tensors, Weights
 
 

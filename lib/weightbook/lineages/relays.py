@@ -10,11 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from weightbook.lineages import books, model, probes, tuned
+from weightbook.common.devices import one_thread
+from weightbook.lineages import books, model, probes
+from weightbook.lineages.fast import tuned
 from weightbook.lineages.model import Bed, Tensors, Weights
 from weightbook.lineages.text import Corpus, windows
 from weightbook.lineages.training import batch_starts
-from weightbook.workbook.devices import one_thread
 
 SLOTS, HIDDEN = 16, 178
 After = Sequence[Callable[[Tensor], Tensor]]  # what to do to the stream after each block

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from weightbook.workbook import data, files
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common import files
+from weightbook.common.errors import WeightbookError
+from weightbook.workbook import data
 
 WIKITEXT = tuple(f"wikitext-2/{split}.txt" for split in ("train", "valid", "test"))
 LEAST_BYTES, MOST_BYTES = 20_000, 64 * 2**20

@@ -11,12 +11,12 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
+from weightbook.common import files
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.lineages import books, model, probes
 from weightbook.lineages.bookfiles import save_books
 from weightbook.lineages.model import Bed, Head, Weights
 from weightbook.lineages.training import Recipe, Trained
-from weightbook.workbook import files
-from weightbook.workbook.errors import WeightbookError, whole_number
 
 POPULATION, PARENTS = 4, 2  # the last place in each generation goes to a fresh founder
 STRANGER_ARRIVES = 2  # the generation

@@ -10,12 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weightbook.lineages import model, probes, tuned
+from weightbook.common import devices
+from weightbook.common.devices import one_thread
+from weightbook.common.errors import WeightbookError
+from weightbook.lineages import model, probes
+from weightbook.lineages.fast import tuned
 from weightbook.lineages.model import Bed, Head, Weights
 from weightbook.lineages.text import Corpus, windows
-from weightbook.workbook import devices, jobs
-from weightbook.workbook.devices import one_thread
-from weightbook.workbook.errors import WeightbookError
+from weightbook.workbook import jobs
 
 COHORT = 8  # members that share a GPU at one time
 # Bytes seen × width, from which a GPU and then a compiler repay their start.

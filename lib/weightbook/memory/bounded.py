@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from weightbook.memory import links, wbm, words
-from weightbook.workbook import files
-from weightbook.workbook.errors import WeightbookError, whole_number
+from weightbook.common import files
+from weightbook.common.errors import WeightbookError, whole_number
+from weightbook.memory import wbm, words
+from weightbook.memory.fast import links
 
 LONGEST_TEXT = 20_000  # characters
 PAIRS_FROM = 48_000  # bytes; in a smaller budget, pairs of words crowd out more than they add

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from weightbook.workbook import files, tables
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common import files, tables
+from weightbook.common.errors import WeightbookError
 
 Example = tuple[str, str]  # text, label
 Columns = dict[str, tuple[str, ...]]  # the names that the text and the label may go by

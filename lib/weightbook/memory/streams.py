@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from weightbook.common.errors import WeightbookError
 from weightbook.memory.organs import Episode
 from weightbook.memory.reading import Example
 from weightbook.workbook import data
-from weightbook.workbook.errors import WeightbookError
 
 CLINC150 = "clinc150/data_full.json"
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from weightbook.common.devices import one_thread
 from weightbook.memory import words
 from weightbook.memory.organs import (
     LATENT,
@@ -21,7 +22,6 @@ from weightbook.memory.organs import (
     outcome_code,
     tokens,
 )
-from weightbook.workbook.devices import one_thread
 
 RANK, TARGET_TOKENS = 3, 12  # A1
 CUES, CORRECTION_CUES = 600, 64  # A3: as many bytes as fit under the report's threshold

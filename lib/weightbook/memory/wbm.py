@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from weightbook.memory.links import MOST_LABELS
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
+from weightbook.memory.fast.links import MOST_LABELS
 
 MAGIC, VERSION = b"WBM", 1
 HEADER = struct.Struct("<3sBIIQHII")  # magic, version, budget, seed, episodes, labels, name bytes, links

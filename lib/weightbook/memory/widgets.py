@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import ipywidgets as ui
 
+from weightbook.common.errors import WeightbookError
 from weightbook.memory.bounded import BoundedMemory
 from weightbook.workbook import controls
-from weightbook.workbook.errors import WeightbookError
 from weightbook.workbook.plots import COLOURS
 
 Parts = Mapping[str, int]  # bytes by part

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weightbook.nca import kernel
+from weightbook.common.errors import WeightbookError
+from weightbook.nca.fast import kernel
 from weightbook.nca.growth import fate, grow
 from weightbook.nca.measures import ADULT
 from weightbook.nca.timer import Coordinate
 from weightbook.nca.weights import ALPHA, BLUE, CHANNELS, GREEN, LIVING, RED, Weights, seed_state
-from weightbook.workbook.errors import WeightbookError
 
 # The digest of the published growing lizard's arrays.
 MODEL_A = "800c13a0eb64bf658926b71ccddac0df744daefb7b4b254146a22c6b26de62dd"

@@ -8,9 +8,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
 
+from weightbook.common import files
 from weightbook.nca.growth import fate, grow, picture
 from weightbook.nca.weights import Weights
-from weightbook.workbook import files
 
 
 def gallery(

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from weightbook.common import arrays, files
+from weightbook.common.errors import WeightbookError
 from weightbook.nca.edits import change_basis
 from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, SHAPES, UNITS, Weights
-from weightbook.workbook import arrays, data, files
-from weightbook.workbook.errors import WeightbookError
+from weightbook.workbook import data
 
 MOST_BYTES = 16 * 2**20  # the weights take 33 KB
 

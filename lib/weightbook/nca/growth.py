@@ -9,10 +9,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import get_num_threads
 
-from weightbook.nca import firing, kernel
+from weightbook.common import devices
+from weightbook.common.errors import WeightbookError, whole_number
+from weightbook.nca import firing
+from weightbook.nca.fast import kernel
 from weightbook.nca.weights import ALPHA, CHANNELS, LIVING, Weights, seed_state
-from weightbook.workbook import devices
-from weightbook.workbook.errors import WeightbookError, whole_number
 
 MOST_SIDE, MOST_STEPS, MOST_LISTED, MOST_BYTES = 1024, 10_000_000, 1_000_000, 4 * 2**30
 GPU_GAINS_FROM = 1_000_000  # grid steps: two cores finish fewer before a GPU has compiled and caught up
@@ -78,7 +79,7 @@ def grow(
     )
     legs = _legs(start_step, steps)
     if back_end(device, len(models) * len(seeds) * (max(steps) - start_step)) == "cuda":
-        from weightbook.nca import dense
+        from weightbook.nca.fast import dense
 
         dense.rollouts(*job, legs, out, "cuda")
     else:

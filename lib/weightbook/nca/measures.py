@@ -7,9 +7,9 @@ from typing import overload
 import numpy as np
 from numba import guvectorize
 
+from weightbook.common.errors import whole_number
 from weightbook.nca.growth import MOST_SIDE, MOST_STEPS, back_end, fate, grow, models_of, numbers
 from weightbook.nca.weights import ALPHA, LIVING, Weights
-from weightbook.workbook.errors import whole_number
 
 ADULT = 96  # the step of the reference
 YOUTH = range(8, 256, 8)  # where maturity is looked for

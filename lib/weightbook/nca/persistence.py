@@ -12,14 +12,14 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from weightbook.common.errors import whole_number
+from weightbook.common.progress import progress
 from weightbook.nca.anatomy import observe, require_adults
 from weightbook.nca.growth import MOST_SIDE, grow, models_of
 from weightbook.nca.measures import ADULT, Evaluation, compare, evaluate, resembles
 from weightbook.nca.room import Room, free_channel, refit
 from weightbook.nca.timer import Timer
 from weightbook.nca.weights import ALPHA, CHANNELS, Weights
-from weightbook.workbook.errors import whole_number
-from weightbook.workbook.progress import progress
 
 DONORS = 5
 MOST_CELLS = 60_000  # in a regression

@@ -7,8 +7,8 @@ import numpy as np
 
 from weightbook.nca.adam import Adam, taper
 from weightbook.nca.anatomy import activations, regress
+from weightbook.nca.fast.gradient import Gradient
 from weightbook.nca.firing import step_keys
-from weightbook.nca.gradient import Gradient
 from weightbook.nca.growth import grow
 from weightbook.nca.measures import ADULT
 from weightbook.nca.timer import Coordinate, confine, silence

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from weightbook.common import files
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.nca.weights import ALPHA, LIVING
-from weightbook.workbook import files
-from weightbook.workbook.errors import WeightbookError, whole_number
 
 MOST_SIDE = 96  # growth spreads about half a cell a step, and has 64 to 96 steps
 MOST_BYTES, MOST_PIXELS = 128 * 2**20, 64_000_000

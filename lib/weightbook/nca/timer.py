@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from weightbook.common.errors import WeightbookError
 from weightbook.nca.weights import ALPHA, CHANNELS, DX, DY, STATE, Weights
-from weightbook.workbook.errors import WeightbookError
 
 REST = 0.01002  # how far below zero the report's timer settles
 

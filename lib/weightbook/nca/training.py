@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from weightbook.nca import firing, gradient
+from weightbook.common import store
+from weightbook.common.errors import WeightbookError, whole_number
+from weightbook.common.progress import progress
+from weightbook.nca import firing
 from weightbook.nca.adam import Adam, taper
+from weightbook.nca.fast import gradient
 from weightbook.nca.growth import back_end, fate, grow
 from weightbook.nca.measures import ADULT, compare
 from weightbook.nca.targets import on_grid
 from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, UNITS, Weights, seed_state
-from weightbook.workbook import store
-from weightbook.workbook.errors import WeightbookError, whole_number
-from weightbook.workbook.progress import progress
 
 REGIMES = ("growing", "persistent", "regenerating")
 BATCH, POOL, DAMAGED, RATE = 8, 256, 3, 2e-3
@@ -131,7 +132,7 @@ def _scaffolded(goal: np.ndarray, done: float) -> np.ndarray:
 def _differentiator(shape: tuple[int, ...], device: str, calls: int) -> Any:
     if device == "cpu":
         return gradient.Gradient(shape, MOST_STEPS)
-    from weightbook.nca import dense
+    from weightbook.nca.fast import dense
 
     return dense.Gradient(shape, MOST_STEPS, device, calls)
 

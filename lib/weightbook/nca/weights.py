@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 CHANNELS, SENSES, UNITS = 16, 48, 128
 RED, GREEN, BLUE, ALPHA = range(4)

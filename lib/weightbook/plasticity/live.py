@@ -7,11 +7,11 @@ from typing import Any
 import anywidget
 import numpy as np
 
+from weightbook.common.errors import whole_number
 from weightbook.plasticity.figures import LEGEND, paint
 from weightbook.plasticity.measures import census, probe
 from weightbook.plasticity.organism import ACTIONS, CHANGES
 from weightbook.plasticity.world import World
-from weightbook.workbook.errors import whole_number
 
 
 def inspect(world: World, organism_id: int) -> dict[str, Any] | None:

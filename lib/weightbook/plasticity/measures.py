@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.plasticity import stages
 from weightbook.plasticity.config import Config
 from weightbook.plasticity.organism import BARE, CHANGES, GOOD, NEURAL, POISON
 from weightbook.plasticity.world import World
-from weightbook.workbook.errors import WeightbookError, whole_number
 
 MOST_TICKS, MOST_STATES = 10**8, 10**5
 TRACKED = ("generation", *NEURAL)

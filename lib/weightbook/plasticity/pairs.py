@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from weightbook.common import files, tables
+from weightbook.common.errors import WeightbookError
 from weightbook.plasticity.stats import MOST_PAIRS
-from weightbook.workbook import files, tables
-from weightbook.workbook.errors import WeightbookError
 
 ARMS = {"on", "off"}
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "extinct"}

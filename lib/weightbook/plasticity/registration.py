@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Json, ValidationError
 
+from weightbook.common.files import shipped
 from weightbook.plasticity.config import CANONICAL, REDUCED, TOXIC, Config, Learning
 from weightbook.plasticity.organism import BODY, FOUNDER_SPREAD, NEURAL
 from weightbook.plasticity.stats import Analysis
-from weightbook.workbook.files import shipped
 
 
 @dataclass(frozen=True)

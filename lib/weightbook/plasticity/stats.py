@@ -9,8 +9,8 @@ import numpy as np
 import pydantic
 from numpy.typing import ArrayLike
 
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.plasticity.config import CHECKED
-from weightbook.workbook.errors import WeightbookError, whole_number
 from weightbook.workbook.intervals import half_width, student
 
 EXACT_UP_TO = 14  # pairs; with more, the test draws as many sign patterns as it enumerates for this many

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from weightbook.plasticity import kernel
+from weightbook.common import store
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.plasticity.config import Config
+from weightbook.plasticity.fast import kernel
 from weightbook.plasticity.land import count_crowd, make_land
 from weightbook.plasticity.organism import (
     BODY,
@@ -19,8 +21,6 @@ from weightbook.plasticity.organism import (
     random_genes,
 )
 from weightbook.plasticity.stages import COURT
-from weightbook.workbook import store
-from weightbook.workbook.errors import WeightbookError, whole_number
 
 Advance = Callable[[np.ndarray, np.ndarray, Config, np.uint64, int, int], tuple[int, int]]
 FORMAT = "weightbook world 1"

@@ -1,1 +1,1 @@
-"""What every notebook shares: settings, data, claims, cached jobs, the plot style and the runner."""
+"""What a notebook calls: its settings, inputs, cached jobs, claims and plots."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 Verdict = Literal["reproduced", "differs", "inconclusive", "not run", "new"]
 Basis = Literal["original", "reconstructed", "scaled down", "analogue"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import joblib
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 PATIENCE = 10  # seconds, for the scheduler to answer and then for its first worker
 

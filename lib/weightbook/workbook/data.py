@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from weightbook.common.errors import WeightbookError
+from weightbook.common.files import shipped
 from weightbook.workbook import pretrained
-from weightbook.workbook.errors import WeightbookError
-from weightbook.workbook.files import shipped
 
 
 class Entry(NamedTuple):
@@ -18,7 +18,7 @@ class Entry(NamedTuple):
 
 def registry() -> dict[str, Entry]:
     """Every published file by name. The name's first folder is its set."""
-    rows = map(str.split, shipped("data/registry.txt").read_text().splitlines())
+    rows = map(str.split, shipped("data/registry.txt").read_text("utf-8").splitlines())
     return {name: Entry(digest, url) for name, digest, url in rows}
 
 

@@ -16,11 +16,11 @@ import joblib
 import numba
 import numpy as np
 
-from weightbook.workbook import store
+from weightbook.common import store
+from weightbook.common.errors import WeightbookError
+from weightbook.common.files import PACKAGE
+from weightbook.common.progress import progress
 from weightbook.workbook.cluster import connected
-from weightbook.workbook.errors import WeightbookError
-from weightbook.workbook.files import PACKAGE
-from weightbook.workbook.progress import progress
 
 FOR_SHOW = ("figures", "widgets", "player", "live")  # modules that change no result
 
@@ -33,8 +33,8 @@ def versions() -> dict[str, str]:
 @cache
 def _source(study: str) -> str:
     """A hash of what a study computes with."""
-    own = [file for file in sorted((PACKAGE / study).glob("*.py")) if file.stem not in FOR_SHOW]
-    shared = [PACKAGE / "workbook" / name for name in ("intervals.py", "simd.py")]
+    own = [file for file in sorted((PACKAGE / study).rglob("*.py")) if file.stem not in FOR_SHOW]
+    shared = [PACKAGE / "workbook/intervals.py", PACKAGE / "common/simd.py"]
     return joblib.hash([file.read_text("utf-8") for file in own + shared])
 
 

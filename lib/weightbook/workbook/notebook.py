@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 from IPython.display import HTML
 
-from weightbook.workbook import claims, cluster, data, devices, files, jobs, plots
+from weightbook.common import devices, files
+from weightbook.workbook import claims, cluster, data, jobs, plots
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 SET, MODEL = "gpt2", "openai-community/gpt2"
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]

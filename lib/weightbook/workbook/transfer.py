@@ -9,7 +9,7 @@ import anywidget
 import ipywidgets as ui
 import traitlets
 
-from weightbook.workbook import files
+from weightbook.common import files
 
 MOST_BYTES = 128 * 2**20
 
@@ -30,7 +30,7 @@ def downloads(*paths: Path) -> ui.HTML:
 class Upload(anywidget.AnyWidget):
     """A file chooser. The chosen file is copied into `folder`, and `path` is the copy."""
 
-    _esm = Path(__file__).with_name("upload.js").read_text()
+    _esm = Path(__file__).with_name("upload.js").read_text("utf-8")
     label: Any = traitlets.Unicode().tag(sync=True)
     status: Any = traitlets.Unicode().tag(sync=True)
     most_bytes: Any = traitlets.Int(MOST_BYTES).tag(sync=True)

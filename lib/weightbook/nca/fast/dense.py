@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from weightbook.common import devices
 from weightbook.nca import definition, firing
 from weightbook.nca.weights import SHAPES, Weights
-from weightbook.workbook import devices
 
 CELLS_AT_ONCE = 2**21  # their hidden units take 1 GiB
 COMPILE_FROM = 2 * 10**9  # cell steps: less work than this is done before the compiler would be

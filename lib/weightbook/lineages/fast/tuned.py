@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from weightbook.common import devices
 from weightbook.lineages import model
 from weightbook.lineages.books import DIMENSIONS
-from weightbook.workbook import devices
 
 
 def _backend(x: Tensor) -> ModuleType:

@@ -1,11 +1,19 @@
 """Which processor does the work."""
 
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
+
+PLAIN = "WEIGHTBOOK_PLAIN"
+
+
+def plain() -> bool:
+    """Whether every study is to run on its plain definition, in place of its tuned kernels."""
+    return os.environ.get(PLAIN, "0") not in ("", "0")
 
 
 @cache

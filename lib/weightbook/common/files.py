@@ -4,7 +4,7 @@ import os
 import uuid
 from pathlib import Path
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 

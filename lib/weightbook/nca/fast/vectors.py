@@ -7,7 +7,7 @@ from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils, config
 
-from weightbook.workbook.simd import INT, Vector, address, intrinsic, sources
+from weightbook.common.simd import INT, Vector, address, intrinsic, sources
 
 LANES = 16
 CELL = Vector(LANES, fused=False)

@@ -14,9 +14,11 @@ import papermill
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from weightbook.workbook import catalogue, claims, cluster, devices, files, pages
-from weightbook.workbook.errors import WeightbookError
-from weightbook.workbook.export import export
+from weightbook.cli import catalogue, pages
+from weightbook.cli.export import export
+from weightbook.common import devices, files
+from weightbook.common.errors import WeightbookError
+from weightbook.workbook import claims, cluster
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
 
 WIDGET = "application/vnd.jupyter.widget-view+json"

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from weightbook.workbook import files
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common import files
+from weightbook.common.errors import WeightbookError
 
 MOST_BYTES = 2 * 2**30  # the largest world takes 1.3
 

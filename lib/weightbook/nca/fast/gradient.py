@@ -5,12 +5,13 @@ from queue import SimpleQueue
 import numpy as np
 from numba import get_num_threads, njit
 
-from weightbook.nca import firing, kernel
+from weightbook.common.simd import store
+from weightbook.nca import firing
+from weightbook.nca.fast import kernel
+from weightbook.nca.fast.kernel import B1, BLOCK, Tape, dilate, first_layer, margin_of, members
+from weightbook.nca.fast.vectors import aligned, load, product, splat
 from weightbook.nca.growth import on_all_cores
-from weightbook.nca.kernel import B1, BLOCK, Tape, dilate, first_layer, margin_of, members
-from weightbook.nca.vectors import aligned, load, product, splat
 from weightbook.nca.weights import CHANNELS, SENSES, UNITS, Weights
-from weightbook.workbook.simd import store
 
 SPAN = 4 * BLOCK  # firings summed into the weights' gradients at a time
 _to_units = product(SPAN, UNITS, (CHANNELS, 1), "mask")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 
 @click.group()
@@ -27,7 +27,7 @@ def run(
     names: tuple[str, ...], pairs: tuple[tuple[str, str], ...], check: Path | None, **options: str
 ) -> None:
     """Execute the notebooks whose names start with NAMES (such as 02); by default, all."""
-    from weightbook.workbook import catalogue, runner
+    from weightbook.cli import catalogue, runner
 
     parameters: dict[str, str] = {}
     for name, value in [*pairs, *((k.upper(), v) for k, v in options.items() if v is not None)]:
@@ -53,8 +53,9 @@ def fetch(sets: tuple[str, ...]) -> None:
 @click.option("--out", type=Path, required=True, metavar="FILE", help="The notebook to write.")
 def export(name: str, out: Path) -> None:
     """Write one notebook that runs where Weightbook is not installed."""
-    from weightbook.workbook import catalogue, files
-    from weightbook.workbook.export import export
+    from weightbook.cli import catalogue
+    from weightbook.cli.export import export
+    from weightbook.common import files
 
     notebook, *others = catalogue.find([name])
     if others:

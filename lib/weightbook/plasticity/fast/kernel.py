@@ -12,11 +12,11 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
+from weightbook.common.simd import Vector, clip, magnitude, prefetch, sources, store
 from weightbook.plasticity.config import Config
 from weightbook.plasticity.land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER
 from weightbook.plasticity.organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, OUTPUTS, POISON
 from weightbook.plasticity.stages import DRINK, INGEST, LOOK_X, LOOK_Y, MARK, MOVE_X, MOVE_Y, REGULATE, REST
-from weightbook.workbook.simd import Vector, clip, magnitude, prefetch, sources, store
 
 WIDTH = 8  # floats in a vector: a row of the output layer, and a third of one of the hidden layer
 load, splat = sources(Vector(WIDTH, fused=True))

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, uint64
 
+from weightbook.common.simd import store
 from weightbook.nca import firing
-from weightbook.nca.vectors import aligned, load, lowest_bit, product, splat
+from weightbook.nca.fast.vectors import aligned, load, lowest_bit, product, splat
 from weightbook.nca.weights import ALPHA, CHANNELS, LIVING, SENSES, UNITS, Weights
-from weightbook.workbook.simd import store
 
 BLOCK = 12  # cells computed together: their senses, their units and all the weights fit the first-level cache
 B1, W2, B2 = np.cumsum([SENSES * UNITS, UNITS, UNITS * CHANNELS]).tolist()  # where they start, packed

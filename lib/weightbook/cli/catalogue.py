@@ -5,8 +5,8 @@ from pathlib import Path
 
 import nbformat
 
-from weightbook.workbook.errors import WeightbookError
-from weightbook.workbook.files import shipped
+from weightbook.common.errors import WeightbookError
+from weightbook.common.files import shipped
 
 
 def find(prefixes: Sequence[str] = ()) -> list[Path]:

@@ -13,7 +13,8 @@ from latex2mathml.converter import convert_to_element
 from nbconvert import HTMLExporter
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
-from weightbook.workbook import catalogue, claims
+from weightbook.cli import catalogue
+from weightbook.workbook import claims
 
 PAGE = """{% extends "lab/index.html.j2" %}
 {% block html_head_js %}{% endblock %}

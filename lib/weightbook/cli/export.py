@@ -9,11 +9,10 @@ from pathlib import Path
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from weightbook.workbook import catalogue
-from weightbook.workbook.files import PACKAGE, shipped
+from weightbook.cli import catalogue
+from weightbook.common.files import PACKAGE, shipped
 
 HOME = "weightbook_export"
-NOT_FOR_NOTEBOOKS = {"catalogue.py", "cli.py", "export.py", "pages.py", "runner.py"}
 NOT_FOR_KERNELS = {
     "click",
     "filelock",
@@ -38,7 +37,7 @@ sys.path.insert(0, str(Path({home!r}).resolve()))"""
 
 FETCH = """\
 from weightbook.workbook.data import fetch
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common.errors import WeightbookError
 
 # Call fetch({sets}) yourself anywhere else, to run on the published data.
 if "google.colab" in sys.modules:
@@ -53,7 +52,9 @@ def export(path: Path) -> str:
     notebook = catalogue.read(path)
     setup = catalogue.tagged(notebook, "setup")
     imports = re.findall(r"^from weightbook(?:\.(\w+)| import (.+))", _code(notebook), re.MULTILINE)
-    studies = sorted({name for groups in imports for name in re.findall(r"\w+", " ".join(groups))})
+    studies = sorted(
+        {name for groups in imports for name in re.findall(r"\w+", " ".join(groups))} | {"common"}
+    )
 
     modules = [PACKAGE / "__init__.py"]
     modules += [m for study in studies for m in sorted((PACKAGE / study).rglob("*")) if _is_source(m)]
@@ -98,8 +99,7 @@ def _code(notebook: nbformat.NotebookNode) -> str:
 
 
 def _is_source(file: Path) -> bool:
-    for_runner = file.parent.name == "workbook" and file.name in NOT_FOR_NOTEBOOKS
-    return file.suffix in (".py", ".js", ".css") and not for_runner
+    return file.suffix in (".py", ".js", ".css")
 
 
 def _unpack(name: str, content: bytes) -> str:

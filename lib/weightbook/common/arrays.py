@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from weightbook.workbook import files
-from weightbook.workbook.errors import WeightbookError
+from weightbook.common import files
+from weightbook.common.errors import WeightbookError
 
 MOST_NUMBERS = 2**26  # in one tensor: a torch file can declare far more than it stores
 
