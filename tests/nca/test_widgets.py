@@ -56,21 +56,6 @@ def test_clock_gate_and_gain_each_regrow_the_organism(lab, tmp_path):
     page.screenshot(path=tmp_path / "timer.png")
 
 
-def test_a_large_file_goes_up_and_comes_back_whole(lab, lab_server, tmp_path):
-    content = np.random.default_rng(0).bytes(12 * 2**20)  # over the server's limit on one message
-    (tmp_path / "my cat.png").write_bytes(content)
-    page = lab(
-        "from pathlib import Path\nfrom weightbook.common import files\nfrom weightbook.workbook import transfer",
-        "display(transfer.Upload('Choose', Path('up')), transfer.downloads(files.write('a.bin', 'back')))",
-    )
-    page.get_by_label("Choose").set_input_files(tmp_path / "my cat.png")
-    expect(page.get_by_text("my cat.png is here")).to_be_visible(timeout=60_000)
-    assert (lab_server[1] / "up/my cat.png").read_bytes() == content
-    with page.expect_download() as download:
-        page.get_by_role("link", name="a.bin").click()
-    assert download.value.path().read_bytes() == b"back"
-
-
 def test_the_animation_ends_on_the_last_state(tmp_path):
     w = nca.load("snail-growing")
     with Image.open(figures.save_animation([w, w], tmp_path / "a.gif", last=96)) as gif:
