@@ -54,7 +54,6 @@ def test_a_picture_with_an_empty_middle_does_not_kill_the_first_cell():
 
 @pytest.mark.parametrize("regime", training.REGIMES)
 def test_an_interrupted_run_resumes_exactly(regime, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "POOL", 12)
     whole, save, checkpoint = nca.train(DOT, 6, regime), training._save, tmp_path / "run.npz"
 
     def interrupt(path, recipe, pool, adam, *rest):
@@ -77,7 +76,9 @@ def test_the_pool_reseeds_its_worst_and_only_regeneration_damages():
     first, goal = nca.seed_state(), np.zeros((72, 72, 4))
     pool = np.ones((8, 72, 72, 16), np.float32) * np.arange(1, 9)[:, None, None, None]
     for regime, holed in ("persistent", 0), ("regenerating", 3):
-        chosen, starts = training._draw(pool, first, goal, regime, np.random.default_rng(0))
+        chosen, starts = training._draw(
+            pool, first, goal, regime, training.METHODS["distill"], np.random.default_rng(0)
+        )
         assert chosen.tolist() == [7, 6, 5, 4, 3, 2, 1, 0]
         assert np.array_equal(starts[0], first)
         assert [not state.all() for state in starts[1:]] == [False] * (7 - holed) + [True] * holed
