@@ -1,14 +1,19 @@
 import csv
 import io
+import json
+from itertools import count
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from weightbook.common.errors import WeightbookError
 from weightbook.memory import read_examples
+from weightbook.memory.reading import numbered_examples
 
 EXAMPLES = [("hi, where is my card", "card"), ("где; посылка", "NA"), ('the "café" 密码', "007")]
+RECORDS = [{"text": text, "label": label} for text, label in EXAMPLES]
 CLEAN = 'text,label\n"hi, where is my card",card\nгде; посылка,NA\n"the ""café"" 密码",007\n'
 SEMICOLONS = 'Text;LABEL\r\nhi, where is my card;card\r\n"где; посылка";NA\r\nthe "café" 密码;007\r\n'
 LINES = (
@@ -45,8 +50,18 @@ def read(tmp_path_factory):
         CLEAN.replace("NA\n", "NA\ntext,label\n"),
         'n\tlabel\tcategory\ttext\n1\tcard\t\t"hi, where is\nmy card"\n2\tNA\t\tгде; посылка\n'
         '3\t007\t\tthe "café" 密码',
+        CLEAN.encode("utf-16"),
+        f"```json\n// from the help desk\n{LINES}\n```",
+        CLEAN.replace("card\n", "\x1b[32mcard\x1b[0m\u200b\0\n"),
+        CLEAN.replace("NA\n", 'NA\n\ufeff"Text","Label"\n'),
+        'text,label\n"hi, where is my card",card\nintent,query\nNA,где; посылка\n007,the "café" 密码',
+        "# Queries\n\n| text | label |\n|:--|--:|\n"
+        + "".join(f"| {t} | {k} |\n" for t, k in EXAMPLES)
+        + "\nEnd.",
+        json.dumps(RECORDS, indent=2),
+        json.dumps({"version": 1, "examples": RECORDS}),
     ],
-    ids=range(11),
+    ids=count(),
 )
 def test_a_file_as_people_save_it_gives_the_same_examples(read, content):
     assert read(content) == EXAMPLES
@@ -81,9 +96,14 @@ def test_columns_and_encoding_can_be_named(read):
         ("text,label\n,card\n", "line 2 has no text"),
         ('text,label\n"hi,a\nbye,b\n', "line 2 cannot be read"),
         ("text,label\ncafé,a".encode("cp1252"), "not utf-8 text"),
-        (LINES[:-3], "line 4 is not a JSON object"),
+        (LINES[:-3], "line 4 does not start a whole JSON object"),
+        (json.dumps(RECORDS)[:-1], "cut short"),
+        ('text\tlabel\n"hello\tgreet\nlost it\tlost\nit is 15"\tscreen\n', "line 2 opens a quote .* line 4"),
+        ('text,label\nhi,a\n"hello,greet\nit is 15",screen\n', "line 3 opens a quote"),
+        (b"\xd0\xcf\x11\xe0", "old or password-protected workbook"),
         ('{"text": "hi"}', "line 1 does not have"),
-        ('{"text": "hi", "label": null}', "line 1 needs a string"),
+        ('{"text": "hi", "label": null}', "line 1 has no label"),
+        ('{"text": "hi", "label": ["a", "b"]}', "line 1 needs a string"),
     ],
 )
 def test_an_unclear_file_is_refused_with_its_cause(read, content, message):
@@ -91,7 +111,21 @@ def test_an_unclear_file_is_refused_with_its_cause(read, content, message):
         read(content)
 
 
-def test_a_json_array_is_told_apart_from_json_lines(tmp_path):
-    (tmp_path / "examples.json").write_text('[\n{"text": "hi", "label": "a"}\n]')
-    with pytest.raises(WeightbookError, match="line 1 is not a JSON object"):
-        read_examples(tmp_path / "examples.json")
+def test_a_workbook_gives_its_examples_with_their_row_numbers(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["Queries"], ["Label", "Text"], [3, "two\nlines"], [], ["NA", 1.5]:
+        book.active.append(row)
+    book.save(tmp_path / "examples.xlsx")
+    assert numbered_examples(tmp_path / "examples.xlsx") == [(3, "two lines", "3"), (5, "1.5", "NA")]
+
+
+def test_a_label_takes_its_commonest_spelling(read):
+    labels = ["LOST CARD", "lost_card", "Lost-card", "lost_card", "3", "3.0", "a", "A", "-3", "A-"]
+    found = [label for _, label in read("text,label\n" + "".join(f"hi,{label}\n" for label in labels))]
+    assert found == ["lost_card"] * 4 + ["3", "3", "a", "A", "-3", "A-"]
+
+
+def test_a_text_of_several_lines_is_not_taken_for_an_open_quote(read):
+    assert read('text,label\n"Hello,\nmy card, sadly, is lost",card\n') == [
+        ("Hello, my card, sadly, is lost", "card")
+    ]

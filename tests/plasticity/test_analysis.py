@@ -135,6 +135,12 @@ def test_power_agrees_with_theory():
     assert stats.power(pilot, 36, 0, ANALYSIS)["equivalent"] == pytest.approx(0.8, abs=0.05)
 
 
+def test_an_unknown_effect_has_no_power():
+    assert np.isnan([*stats.power([1, 2, 4], 8, np.nan, ANALYSIS).values()]).all()
+    with pytest.raises(WeightbookError, match="finite"):
+        stats.power([1, 2, np.inf], 8, 0, ANALYSIS)
+
+
 def test_the_pooled_test_is_welchs_on_every_organism():
     arms = np.random.default_rng(0).normal([[[0], [1], [2]], [[0], [1], [3]]], 1, (2, 3, 50))
     summaries = [[{"x": w.mean(), "x_sd": w.std(ddof=1), "x_n": 50} for w in arm] for arm in arms]

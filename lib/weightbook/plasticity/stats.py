@@ -14,7 +14,7 @@ from weightbook.plasticity.config import CHECKED
 from weightbook.workbook.intervals import half_width, student
 
 EXACT_UP_TO = 14  # pairs; with more, the test draws as many sign patterns as it enumerates for this many
-MOST_PAIRS, MOST_STUDIES = 2000, 10_000
+MAX_PAIRS, MAX_STUDIES = 2000, 10_000
 
 
 @pydantic.dataclasses.dataclass(frozen=True, config=CHECKED)
@@ -93,7 +93,7 @@ def compare(on: ArrayLike, off: ArrayLike, analysis: Analysis) -> Comparison:
         raise WeightbookError(
             f"on and off must hold one number a seed; their shapes are {on.shape}, {off.shape}."
         )
-    whole_number("The number of seeds", len(on), 1, MOST_PAIRS)
+    whole_number("The number of seeds", len(on), 1, MAX_PAIRS)
     if np.isinf([on, off]).any():
         raise WeightbookError("on and off must be finite, or NaN for a seed that gave no number.")
     differences = (on - off)[~np.isnan(on - off)]
@@ -113,11 +113,14 @@ def power(
     """The shares of simulated studies of `seeds` pairs that detect a difference, and that find equivalence.
 
     A study's differences are `effect` plus residuals drawn from the `pilot` differences, with either sign.
+    Both shares are NaN if the effect is, or if the pilot has fewer than two numbers.
     """
-    seeds = whole_number("seeds", seeds, 2, MOST_PAIRS)
-    studies, pilot = whole_number("studies", studies, 1, MOST_STUDIES), np.asarray(pilot, float)
+    seeds = whole_number("seeds", seeds, 2, MAX_PAIRS)
+    studies, pilot = whole_number("studies", studies, 1, MAX_STUDIES), np.asarray(pilot, float)
     pilot = pilot[~np.isnan(pilot)]
-    if len(pilot) < 2:
+    if np.isinf(pilot).any() or np.isinf(effect):
+        raise WeightbookError("The pilot differences and the effect must be finite, or NaN where unknown.")
+    if len(pilot) < 2 or np.isnan(effect):
         return {"detected": np.nan, "equivalent": np.nan}
     residuals = (pilot - pilot.mean()) * np.sqrt(len(pilot) / (len(pilot) - 1))
     noise = np.random.default_rng(seeds).choice(np.r_[residuals, -residuals], (studies, seeds))
