@@ -1,9 +1,10 @@
 """Growing neural cellular automata: grow them, edit their weights, train your own."""
 
-from weightbook.nca import edits
+from weightbook.nca import damage, edits
 from weightbook.nca.firing import cell_tags
 from weightbook.nca.formats import LAYOUTS, available, load, save
 from weightbook.nca.growth import fate, grow, picture
+from weightbook.nca.healing import make_healing
 from weightbook.nca.measures import Evaluation, compare, evaluate
 from weightbook.nca.persistence import Budget, Persistent, make_persistent
 from weightbook.nca.recipes import Edit, ledger
@@ -16,4 +17,5 @@ __all__ = [
     "LAYOUTS", "Budget", "Coordinate", "Edit", "Evaluation", "Persistent", "Timer", "Trained",
     "TrainingFailed", "Weights", "available", "cell_tags", "compare", "edits", "evaluate", "fate", "grow",
     "ledger", "load", "load_target", "make_persistent", "on_grid", "picture", "save", "seed_state", "train",
+    "damage", "make_healing",
 ]  # fmt: skip

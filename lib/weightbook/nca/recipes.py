@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weightbook.nca.anatomy import Anatomy, anatomy
+from weightbook.nca.damage import jitter
 from weightbook.nca.record import RECORD, Record
 from weightbook.nca.timer import Timer, confine, silence, width_for
 from weightbook.nca.weights import ALPHA, CHANNELS, STATE, Weights
+
+NOISE_SEED = 739431  # the report's
 
 
 def without(direction: np.ndarray) -> np.ndarray:
@@ -25,11 +28,6 @@ def homeostat(w: Weights, unit: int, mode: np.ndarray, per_alpha: float = 0) -> 
     w1[STATE, unit], b1[unit], w2[unit] = mode, 10, -0.01 * mode
     w1[ALPHA, unit] -= per_alpha
     return Weights(w1, b1, w2, b2 + 0.1 * mode)
-
-
-def jitter(w: Weights, scale: float) -> Weights:
-    rng = np.random.default_rng(739431)  # the report's seed
-    return Weights(*(array + scale * rng.standard_normal(array.shape) for array in w))
 
 
 def reverse_units(w: Weights) -> Weights:
@@ -89,9 +87,9 @@ def recipes(w: Weights, a: Anatomy) -> dict[int, Weights | Timer]:
     edit_25 = replace(edit_22, drift=2e-7)
     edit_26 = replace(edit_22, gate=400)
     edit_27 = replace(edit_22, gate=600)
-    edit_28 = replace(edit_22, base=jitter(w, 1e-4))
-    edit_29 = replace(edit_22, base=jitter(w, -1e-4))
-    edit_30 = replace(edit_22, base=jitter(w, 1e-3))
+    edit_28 = replace(edit_22, base=jitter(w, 1e-4, NOISE_SEED))
+    edit_29 = replace(edit_22, base=jitter(w, -1e-4, NOISE_SEED))
+    edit_30 = replace(edit_22, base=jitter(w, 1e-3, NOISE_SEED))
     edit_31 = reverse_units(edit_22.weights)
     edit_32 = replace(edit_22, gain=250, width=width_for(gain=250))
     edit_33 = replace(edit_32, gain=64, width=width_for(gain=64))
