@@ -70,7 +70,8 @@ def test_a_dead_cell_that_fires_keeps_a_neighbour_alive_and_is_erased():
 
 def test_the_kernel_is_right_on_a_processor_with_narrow_vectors(tmp_path):
     code = (
-        "import numpy as np, organisms as o; from weightbook import nca; from weightbook.nca import vectors;"
+        "import numpy as np, organisms as o; from weightbook import nca;"
+        "from weightbook.nca.fast import vectors;"
         "assert not vectors.WIDE; w, x = o.random_weights(1), o.scattered(1, 9, 9, 0.5);"
         "np.testing.assert_allclose(nca.grow(w, 1, 0, start=x)[0, 0], o.defined_step(w, x, 0, 0), atol=1e-5)"
     )
@@ -154,4 +155,4 @@ def test_the_kernel_reports_what_the_definition_perceives():
     x = scattered(3, 11, 70, 0.1)
     expected = definition.perceive(torch.tensor(x[None]))[definition.alive(torch.tensor(x[None]))]
     assert 0 < len(expected) < 11 * 70
-    assert np.array_equal(kernel.senses(x), expected.numpy())
+    assert np.array_equal(kernel.senses(SNAIL, x), expected.numpy())

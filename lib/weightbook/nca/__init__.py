@@ -8,13 +8,14 @@ from weightbook.nca.healing import make_healing
 from weightbook.nca.measures import Evaluation, compare, evaluate
 from weightbook.nca.persistence import Budget, Persistent, make_persistent
 from weightbook.nca.recipes import Edit, ledger
+from weightbook.nca.rule import Rule
 from weightbook.nca.targets import load_target, on_grid
 from weightbook.nca.timer import Coordinate, Timer
 from weightbook.nca.training import Trained, TrainingFailed, train
 from weightbook.nca.weights import Weights, seed_state
 
 __all__ = [
-    "LAYOUTS", "Budget", "Coordinate", "Edit", "Evaluation", "Persistent", "Timer", "Trained",
+    "LAYOUTS", "Budget", "Coordinate", "Edit", "Evaluation", "Persistent", "Rule", "Timer", "Trained",
     "TrainingFailed", "Weights", "available", "cell_tags", "compare", "edits", "evaluate", "fate", "grow",
     "ledger", "load", "load_target", "make_persistent", "on_grid", "picture", "save", "seed_state", "train",
     "damage", "make_healing",

@@ -27,7 +27,7 @@ class Adam:
         moved = (
             w - size * m / (np.sqrt(s) + 1e-7) for w, m, s in zip(self.weights, means, squares, strict=True)
         )
-        return Adam(Weights(*moved), means, squares, count)
+        return Adam(self.weights.with_arrays(*moved), means, squares, count)
 
 
 def taper(done: float) -> float:

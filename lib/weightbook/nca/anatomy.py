@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weightbook.common import devices
 from weightbook.common.errors import WeightbookError
 from weightbook.nca.fast import kernel
 from weightbook.nca.growth import fate, grow
 from weightbook.nca.measures import ADULT
 from weightbook.nca.timer import Coordinate
-from weightbook.nca.weights import ALPHA, BLUE, CHANNELS, GREEN, LIVING, RED, Weights, seed_state
+from weightbook.nca.weights import ALPHA, BLUE, GREEN, LIVING, RED, Weights, seed_state
 
 # The digest of the published growing lizard's arrays.
 MODEL_A = "800c13a0eb64bf658926b71ccddac0df744daefb7b4b254146a22c6b26de62dd"
@@ -20,16 +21,19 @@ BORROWED = (16, 6, 100, 7, 111, 78, 115)  # the units that the report takes from
 def observe(
     w: Weights, at: Sequence[int], seeds: Sequence[int] = (0, 1), size: int = 72, device: str = "cpu"
 ) -> np.ndarray:
-    """What the living cells perceive at these steps: (cells, 48), beginning with their 16 channels."""
+    """What the living cells perceive at these steps: (cells, senses), beginning with their channels."""
     states = grow(w, at, seeds, size, device=device)
-    return np.concatenate([kernel.senses(state) for life in states for state in life], dtype=float)
+    senses = kernel.senses
+    if devices.plain():
+        from weightbook.nca.fast.dense import senses  # type: ignore[no-redef]
+    return np.concatenate([senses(w, state) for life in states for state in life], dtype=float)
 
 
 def require_adults(states: np.ndarray) -> np.ndarray:
     """These states of step 96, if there is a form in them to keep."""
     fates = fate(states)
-    if (fates == "non-finite").any() or (fates == "extinct").all():
-        raise WeightbookError(f"This organism dies or blows up by step {ADULT}. Is its layout right?")
+    if np.isin(fates, ["exploded", "non-finite"]).any() or (fates == "extinct").all():
+        raise WeightbookError(f"This organism dies or blows up by step {ADULT}.")
     return states
 
 
@@ -37,13 +41,15 @@ def activations(w: Weights, senses: np.ndarray) -> np.ndarray:
     return np.maximum(senses @ w.w1 + w.b1, 0)
 
 
-def regress(states: np.ndarray, channel: int, on: Sequence[int]) -> Coordinate:
-    """The best guess at `channel` from the channels `on` that is exact for the seed: q must start at 0."""
-    x, seed = states[:, on], seed_state(1)[0, 0]
+def regress(
+    states: np.ndarray, channel: int, on: Sequence[int], seed: np.ndarray | None = None
+) -> Coordinate:
+    """The best guess at `channel` from the channels `on` that is exact for `seed`: q must start at 0."""
+    x, seed = states[:, on], seed_state(1)[0, 0] if seed is None else seed
     gram = x.T @ x / len(x) + 1e-6 * np.eye(len(on))
     system = np.block([[gram, seed[on, None]], [seed[None, on], 0]])
     factors = np.linalg.lstsq(system, [*(states[:, channel] @ x / len(x)), seed[channel]])[0][:-1]
-    return Coordinate(channel, dict(zip(on, factors.tolist(), strict=True)))
+    return Coordinate(channel, dict(zip(on, factors.tolist(), strict=True)), len(seed))
 
 
 @dataclass(frozen=True)
@@ -63,11 +69,11 @@ def anatomy(w: Weights) -> Anatomy:
     young, adult = observe(w, range(8, ADULT + 1, 8)), states[states[..., ALPHA] > LIVING].astype(float)
     use = np.sqrt(np.square(activations(w, young)).mean(axis=0)) * np.linalg.norm(w.w2, axis=1)
     weakest = np.linalg.svd(w.w2.astype(float))[2][-1]
-    allowed = np.linalg.svd(np.vstack([np.eye(CHANNELS)[:4], seed_state(1)[0]]))[2][5:]
+    allowed = np.linalg.svd(np.vstack([np.eye(w.channels)[:4], w.first_cell]))[2][5:]
     measured = Anatomy(
         units=dict(zip(BORROWED, np.argsort(use).tolist(), strict=False)),
-        blue_from_red=regress(adult, BLUE, [RED]),
-        blue_from_red_and_green=regress(adult, BLUE, [RED, GREEN]),
+        blue_from_red=regress(adult, BLUE, [RED], w.first_cell),
+        blue_from_red_and_green=regress(adult, BLUE, [RED, GREEN], w.first_cell),
         weakest_output=weakest * np.sign((adult @ weakest).mean()),
         quietest_hidden=np.linalg.eigh(allowed @ adult.T @ adult @ allowed.T)[1][:, 0] @ allowed,
     )

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import safetensors.numpy
 from weightbook.common import arrays, files
 from weightbook.common.errors import WeightbookError
 from weightbook.nca.edits import change_basis
+from weightbook.nca.rule import Rule
 from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, SHAPES, UNITS, Weights
 from weightbook.workbook import data
 
@@ -32,7 +34,9 @@ class Layout:
             else w.w1.reshape(3, CHANNELS, UNITS)
         )
         w1 = blocks[[0, 2, 1] if self.rows_first else [0, 1, 2]].reshape(SENSES, UNITS)
-        return change_basis(Weights(w1, w.b1, self.gain * w.w2, self.gain * w.b2), self.basis)
+        return change_basis(Weights(w1, w.b1, self.gain * w.w2, self.gain * w.b2), self.basis).with_rule(
+            first_cell=()
+        )
 
 
 # CAX keeps RGBA last. Its seed sets alpha alone: adding alpha to each hidden channel makes that seed ours.
@@ -66,6 +70,8 @@ def load(source: str | Path, layout: str | None = None) -> Weights:
     with arrays.opened(path, MOST_BYTES) as tree:
         if isinstance(tree, list) and all(isinstance(layer, dict) and "data_b64" in layer for layer in tree):
             tree = {"layout": "distill", "layers": [_dequantise(layer) for layer in tree]}
+        if isinstance(tree, dict) and "rule" in tree:
+            return Weights(*(tree[name] for name in SHAPES), Rule(**json.loads(str(tree["rule"]))))
         found = dict(arrays.leaves(tree, skip=("optim", "sched", "loss")))  # a checkpoint's other parts
         weights, named = _identify(found), str(tree.get("layout")).lower() if isinstance(tree, dict) else None
     named = named if named in LAYOUTS else None
@@ -83,11 +89,12 @@ def load(source: str | Path, layout: str | None = None) -> Weights:
 def save(weights: Weights, path: str | Path) -> Path:
     """Write a .safetensors or .npz file that `load` reads back exactly."""
     named, suffix = dict(zip(SHAPES, weights, strict=True)), Path(path).suffix.lower()
+    label = {"layout": "distill"} if weights.is_distill else {"rule": weights.rule.to_json()}
     if suffix == ".safetensors":
-        return files.write(path, safetensors.numpy.save(named, {"layout": "distill"}))
+        return files.write(path, safetensors.numpy.save(named, label))
     if suffix != ".npz":
         raise WeightbookError(f"Cannot save {path}: the name must end in .safetensors or .npz.")
-    np.savez(buffer := io.BytesIO(), **named, layout="distill")  # type: ignore[arg-type]
+    np.savez(buffer := io.BytesIO(), **named, **label)  # type: ignore[arg-type]
     return files.write(path, buffer.getvalue())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numba import guvectorize
 
 from weightbook.common.errors import whole_number
-from weightbook.nca.growth import MOST_SIDE, MOST_STEPS, back_end, fate, grow, models_of, numbers
+from weightbook.nca.growth import MAX_SIDE, MAX_STEPS, back_end, fate, grow, models_of, numbers
 from weightbook.nca.weights import ALPHA, LIVING, Weights
 
 ADULT = 96  # the step of the reference
@@ -113,7 +113,7 @@ def evaluate(
 ) -> Evaluation | list[Evaluation]:
     """Measure one model, or each of a list, against the original's step 96 under the same seeds."""
     models, seeds = models_of(edited), numbers("seed", seeds, 0, 2**32 - 1)
-    until, size = whole_number("until", until, 256, MOST_STEPS), whole_number("size", size, 1, MOST_SIDE)
+    until, size = whole_number("until", until, 256, MAX_STEPS), whole_number("size", size, 1, MAX_SIDE)
     steps = [*(2**k for k in range(8, (until - 1).bit_length())), until]
     device = back_end(device, len(models) * len(seeds) * until)
     at_once = max(2, 2**25 // (size**2 * (len(YOUTH) + len(steps))))  # rollouts in 512 MB

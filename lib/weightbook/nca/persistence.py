@@ -12,17 +12,17 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from weightbook.common.errors import whole_number
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.common.progress import progress
 from weightbook.nca.anatomy import observe, require_adults
-from weightbook.nca.growth import MOST_SIDE, grow, models_of
+from weightbook.nca.growth import MAX_SIDE, grow, models_of
 from weightbook.nca.measures import ADULT, Evaluation, compare, evaluate, resembles
-from weightbook.nca.room import Room, free_channel, refit
+from weightbook.nca.room import FIRST_HIDDEN, Room, free_channel, keeps_relations, refit
 from weightbook.nca.timer import Timer
-from weightbook.nca.weights import ALPHA, CHANNELS, Weights
+from weightbook.nca.weights import ALPHA, Weights
 
 DONORS = 5
-MOST_CELLS = 60_000  # in a regression
+MAX_CELLS = 60_000  # in a regression
 AGES = (64, 72, 80, 88, 96, 108)  # clocks to try: the mean age in steps at which a cell stops by itself
 SETTLED = 256  # by this step every clock has run out
 GOAL_IOU, GOAL_RMSE = 0.96, 0.07  # when algebra reaches these on the development seeds, there is no refit
@@ -34,7 +34,7 @@ class Budget:
     """All that the search may do. It counts work, not time, so a slower machine gets the same result."""
 
     development_seeds: int = 8
-    channels: int = 2  # of the 15 tried, how many go on to the choice of donors and clock
+    channels: int = 2  # of those tried, how many go on to the choice of donors and clock
     choices: int = 8  # units tried for each donor
     refit_iterations: int = 400  # 0 forbids gradients
     unseen_seeds: int = 16
@@ -101,16 +101,21 @@ def _timers(room: Room, typical: np.ndarray) -> list[Timer]:
     coordinate, (trigger, saturation, bias, relay, counter_relay) = room.hidden_coordinate, room.donors
     # The terms of q round at 1e-7 of this scale, and the clock must tick well above that.
     scale = max(1.0, float(np.linalg.norm(coordinate.vector * typical)))
+    base = room.weights
+    if base.rule.clip:  # the timer's channel needs room to fall
+        clip = np.array(base.rule.clip)
+        clip[coordinate.channel] = -np.inf, np.inf
+        base = base.with_rule(clip=clip)
     return [
         Timer(
-            room.weights,
+            base,
             coordinate,
             trigger,
             saturation,
             bias,
             relay_units=(relay, counter_relay),
             threshold=1e-4 * scale,
-            drift=1e-4 * scale / (age / 2),  # a cell fires every other step
+            drift=1e-4 * scale / (age * base.rule.fire_rate),
             width=1e-3 * scale,
             gain=1000,
             gate=40 / scale,
@@ -127,26 +132,34 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
     If under 15 in 16 unseen seeds pass, this warns, and the result's `success` is False.
     """
     began, budget, [w] = time.monotonic(), budget or Budget(), models_of([w])
-    size = whole_number("size", size, 3, MOST_SIDE)
+    size = whole_number("size", size, 3, MAX_SIDE)
+    if w.channels == FIRST_HIDDEN or w.units <= DONORS:
+        raise WeightbookError(
+            f"{w} has no room for a timer, which takes a hidden channel and {DONORS} units."
+        )
     rng = np.random.default_rng(whole_number("seed", seed, 0, 2**32 - 1))
     seeds = rng.choice(2**32, budget.development_seeds + budget.unseen_seeds, replace=False).tolist()
     development, unseen = seeds[: budget.development_seeds], seeds[budget.development_seeds :]
     judge = _Judge(w, development, size)
     senses = observe(w, range(0, ADULT + 1, 4), development[:3], size)
-    senses = senses[:: len(senses) // MOST_CELLS + 1]
-    typical = np.sqrt(np.square(senses[:, :CHANNELS]).mean(axis=0))
+    senses = senses[:: len(senses) // MAX_CELLS + 1]
+    typical = np.sqrt(np.square(senses[:, : w.channels]).mean(axis=0))
+    first = 0 if keeps_relations(w, senses[:, : w.channels]) else FIRST_HIDDEN
 
     with progress("making persistent", 4) as bar:
-        rooms = map(free_channel(w, senses), (c for c in range(CHANNELS) if c != ALPHA))
+        rooms = map(free_channel(w, senses), (c for c in range(first, w.channels) if c != ALPHA))
         shortlist = sorted(rooms, key=lambda room: judge.fault(room.weights))[: budget.channels]
         bar.update()
         for _ in range(DONORS):
             options = (map(room.without, room.cheapest(budget.choices)) for room in shortlist)
             shortlist = [min(rooms, key=lambda room: judge.fault(room.weights)) for rooms in options]
         timer = judge.best_timer([timer for room in shortlist for timer in _timers(room, typical)])
-        room, method = next(room for room in shortlist if room.weights is timer.base), "algebra"
+        room, method = (
+            next(room for room in shortlist if np.array_equal(room.weights.w2, timer.base.w2)),
+            "algebra",
+        )
         bar.update()
-        if budget.refit_iterations and not judge.reaches_goal(timer):
+        if budget.refit_iterations and w.has_distill_network and not judge.reaches_goal(timer):
             refitted = refit(room, w, budget.refit_iterations, size, rng)
             timer = judge.best_timer([timer, *_timers(refitted, typical)])
             method = "gradient refit" if timer.base is refitted.weights else method
@@ -158,7 +171,7 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
         "freed channel": room.coordinate.channel,
         "timer's channel": timer.coordinate.channel,
         "donor units": timer.donors,
-        "clock (steps)": round(2 * timer.threshold / timer.drift),
+        "clock (steps)": round(timer.threshold / timer.drift / w.rule.fire_rate),
     }
     result = Persistent(timer.weights, method, recipe, timer, test, judge.rollouts, time.monotonic() - began)
     if not result.success:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weightbook.common import devices
 from weightbook.nca.adam import Adam, taper
 from weightbook.nca.anatomy import activations, regress
 from weightbook.nca.fast.gradient import Gradient
@@ -12,10 +13,10 @@ from weightbook.nca.firing import step_keys
 from weightbook.nca.growth import grow
 from weightbook.nca.measures import ADULT
 from weightbook.nca.timer import Coordinate, confine, silence
-from weightbook.nca.weights import ALPHA, CHANNELS, UNITS, Weights, seed_state
+from weightbook.nca.weights import ALPHA, Weights, seed_state
 
 FIRST_HIDDEN = ALPHA + 1
-LEAST_HOLD = 0.003  # of q on a hidden channel, which is where the timer will be stored
+MIN_HOLD = 0.003  # of q on a hidden channel, which is where the timer will be stored
 REFIT_BATCH, REFIT_RATE = 4, 4e-4
 
 
@@ -30,7 +31,7 @@ class Room:
 
     def cheapest(self, count: int) -> list[int]:
         """The units whose loss, after a least-squares repair, changes the recorded updates least."""
-        kept = np.setdiff1d(np.arange(UNITS), self.donors)
+        kept = np.setdiff1d(np.arange(self.weights.units), self.donors)
         cost = np.square(self.weights.w2[kept]).sum(axis=1) / self.inverse.diagonal()[kept]
         return kept[np.argsort(cost, kind="stable")[:count]].tolist()
 
@@ -38,7 +39,7 @@ class Room:
         """Give up a unit, sharing its output among the others (Hassibi and Stork's brain surgeon)."""
         w, share = self.weights, self.inverse[:, unit] / self.inverse[unit, unit]
         layer = np.vstack([w.w2, w.b2]) - np.outer(share, w.w2[unit])
-        repaired = silence(Weights(w.w1, w.b1, layer[:-1], layer[-1]), [unit])
+        repaired = silence(w.with_arrays(w.w1, w.b1, layer[:-1], layer[-1]), [unit])
         return Room(
             repaired,
             self.coordinate,
@@ -51,28 +52,44 @@ class Room:
         """The same q, rescaled to run along a hidden channel, where it may go far without being seen."""
         q = self.coordinate.vector
         channel = _firmest_hidden(q)
-        return Coordinate(channel, {j: float(-q[j] / q[channel]) for j in range(CHANNELS) if j != channel})
+        return Coordinate(
+            channel, {j: float(-q[j] / q[channel]) for j in range(len(q)) if j != channel}, len(q)
+        )
 
 
 def _firmest_hidden(q: np.ndarray) -> int:
     return FIRST_HIDDEN + int(np.abs(q[FIRST_HIDDEN:]).argmax())
 
 
+def keeps_relations(w: Weights, states: np.ndarray) -> bool:
+    """Whether channels can stay in a linear relation. A tanh breaks it, as does a clip that is reached."""
+    low, high = np.transpose(w.rule.clip or [(-np.inf, np.inf)])
+    return w.rule.max_update == np.inf and bool(((low < states) & (states < high)).all())
+
+
 def free_channel(w: Weights, senses: np.ndarray) -> Callable[[int], Room]:
-    """A function that ties a channel to its regression on the others, and refits W2 to the old updates."""
-    updates = activations(w, senses) @ w.w2 + w.b2
+    """A function that ties a channel to its regression on the others, and refits W2 to the old updates.
+
+    Under a rule that would not keep the tie, the network reads the regression and the channel stays at 0.
+    """
+    updates, states, seed = activations(w, senses) @ w.w2 + w.b2, senses[:, : w.channels], w.first_cell
+    linear = keeps_relations(w, states)
 
     def free(channel: int) -> Room:
-        coordinate = regress(senses[:, :CHANNELS], channel, [j for j in range(CHANNELS) if j != channel])
-        if abs(coordinate.vector[hidden := _firmest_hidden(coordinate.vector)]) < LEAST_HOLD:
-            coordinate.relation[hidden] += 2 * LEAST_HOLD
-            coordinate.relation[ALPHA] -= 2 * LEAST_HOLD  # both are 1 in the seed, so q still starts at 0
-        tied = Weights(*confine(w, coordinate.projection, "float64"))
+        coordinate = regress(states, channel, [j for j in range(w.channels) if j != channel], seed)
+        if abs(coordinate.vector[hidden := _firmest_hidden(coordinate.vector)]) < MIN_HOLD:
+            coordinate.relation[hidden] += 2 * MIN_HOLD
+            coordinate.relation[ALPHA] -= 2 * MIN_HOLD * float(seed[hidden] / seed[ALPHA])  # q starts at 0
+        tied = w.with_arrays(*confine(w, coordinate.projection, "float64"))
+        if not linear:
+            coordinate = Coordinate(channel, {}, w.channels)
+            tied = tied.with_arrays(*confine(tied, coordinate.projection))
+            tied = tied.with_rule(first_cell=seed @ coordinate.projection)
         units = np.column_stack([activations(tied, senses), np.ones(len(senses))])
-        inverse = np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(UNITS + 1))
+        inverse = np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(w.units + 1))
         layer = np.vstack([tied.w2, tied.b2])
         layer = layer + inverse @ (units.T @ (updates @ coordinate.projection - units @ layer)) / len(units)
-        return Room(Weights(tied.w1, tied.b1, layer[:-1], layer[-1]), coordinate, (), inverse)
+        return Room(tied.with_arrays(tied.w1, tied.b1, layer[:-1], layer[-1]), coordinate, (), inverse)
 
     return free
 
@@ -82,10 +99,14 @@ def refit(room: Room, original: Weights, iterations: int, size: int, rng: np.ran
     projection, donors = room.coordinate.projection, list(room.donors)
 
     def constrained(w: Weights, p: np.ndarray) -> Weights:
-        return silence(Weights(*confine(w, p)), donors)
+        return silence(room.weights.with_arrays(*confine(w, p)), donors)
 
-    starts = np.repeat(seed_state(size)[None], REFIT_BATCH, axis=0)
+    starts = np.repeat(seed_state(size, room.weights)[None], REFIT_BATCH, axis=0)
     differentiate, adam = Gradient(starts.shape, ADULT + 16), Adam.start(room.weights)
+    if devices.plain():
+        from weightbook.nca.fast import dense
+
+        differentiate = dense.Gradient(starts.shape, ADULT + 16, "cpu", like=room.weights)  # type: ignore[assignment]
     for iteration in range(iterations):
         seeds = rng.integers(2**32, size=REFIT_BATCH).tolist()
         adults = grow(original, ADULT, seeds, size, channels=4, device="cpu")[:, 0]
@@ -93,5 +114,5 @@ def refit(room: Room, original: Weights, iterations: int, size: int, rng: np.ran
         _, _, gradients = differentiate(constrained(adam.weights, projection), starts, keys, adults)
         if all(np.isfinite(g).all() for g in gradients):
             rate = REFIT_RATE * min((iteration + 1) / 20, taper(iteration / iterations))
-            adam = adam.step(list(constrained(Weights(*gradients), projection.T)), rate)
+            adam = adam.step(list(constrained(room.weights.with_arrays(*gradients), projection.T)), rate)
     return replace(room, weights=constrained(adam.weights, projection))

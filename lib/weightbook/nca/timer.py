@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from weightbook.common.errors import WeightbookError
-from weightbook.nca.weights import ALPHA, CHANNELS, DX, DY, STATE, Weights
+from weightbook.nca.weights import ALPHA, CHANNELS, Weights
 
 REST = 0.01002  # how far below zero the report's timer settles
 
@@ -16,10 +16,11 @@ class Coordinate:
 
     channel: int
     relation: dict[int, float]
+    channels: int = CHANNELS
 
     @property
     def vector(self) -> np.ndarray:
-        vector = np.zeros(CHANNELS)
+        vector = np.zeros(self.channels)
         vector[list(self.relation)] = [-factor for factor in self.relation.values()]
         vector[self.channel] = 1
         return vector
@@ -30,10 +31,10 @@ class Coordinate:
     @property
     def projection(self) -> np.ndarray:
         """`x @ projection` is x with the channel replaced by the guess."""
-        return np.eye(CHANNELS) - np.outer(self.vector, np.eye(CHANNELS)[self.channel])
+        return np.eye(self.channels) - np.outer(self.vector, np.eye(self.channels)[self.channel])
 
     def __str__(self) -> str:
-        names = [*"RGBA", *(f"x{k}" for k in range(4, CHANNELS))]
+        names = [*"RGBA", *(f"x{k}" for k in range(4, self.channels))]
         terms = (f" {'−' if b > 0 else '+'} {abs(b):.3g}·{names[j]}" for j, b in self.relation.items())
         return f"q = {names[self.channel]}{''.join(terms)}"
 
@@ -42,13 +43,13 @@ def confine(w: Weights, projection: np.ndarray, dtype: str = "float32") -> list[
     """The arrays of a network that sees only `x @ projection`, and moves only within that subspace."""
     w1, b1, w2, b2 = w.arrays(dtype)
     p: np.ndarray = projection.astype(dtype)
-    return [(p @ w1.reshape(3, CHANNELS, -1)).reshape(w1.shape), b1, w2 @ p, b2 @ p]
+    return [(p @ w1.reshape(w.blocks.shape)).reshape(w1.shape), b1, w2 @ p, b2 @ p]
 
 
 def silence(w: Weights, units: list[int]) -> Weights:
     w1, b1, w2, b2 = w.arrays()
     w1[:, units], b1[units], w2[units] = 0, 0, 0
-    return Weights(w1, b1, w2, b2)
+    return w.with_arrays(w1, b1, w2, b2)
 
 
 def width_for(gain: float, threshold: float = 1e-5, rest: float = REST) -> float:
@@ -95,12 +96,13 @@ class Timer:
             raise WeightbookError(f"A timer needs a different unit for each role, not {self.donors}.")
         w1, b1, w2, b2 = confine(self.base, self.coordinate.projection, self.dtype)
         q: np.ndarray = self.coordinate.vector.astype(self.dtype)
-        tick = np.eye(CHANNELS)[self.coordinate.channel]
+        tick = np.eye(len(q))[self.coordinate.channel]
+        state, dx, dy = (w1[k * len(q) : (k + 1) * len(q)] for k in range(3))  # views
         w1[:, self.donors] = 0
-        w1[STATE] += self.gate * q[:, None]
+        state += self.gate * q[:, None]
 
         hinges = [self.trigger_unit, self.saturation_unit]
-        w1[STATE, hinges] = -q[:, None]
+        state[:, hinges] = -q[:, None]
         b1[hinges] = -self.threshold, -self.threshold - self.width
         w2[hinges] = -self.gain * tick, (self.gain + self.pull) * tick
 
@@ -110,6 +112,6 @@ class Timer:
 
         # The pair reads |slope of q| along a slant that no pattern of equal neighbours cancels on.
         for unit, sign in zip(self.relay_units or (), (1, -1), strict=False):
-            w1[DX, unit], w1[DY, unit] = sign * q, sign * 0.618 * q
+            dx[:, unit], dy[:, unit] = sign * q, sign * 0.618 * q
             b1[unit], w2[unit] = -20 * self.threshold, -1.5 * tick
-        return Weights(w1, b1, w2, -self.drift * tick)
+        return self.base.with_arrays(w1, b1, w2, -self.drift * tick)

@@ -67,7 +67,10 @@ def rollouts(
     out: np.ndarray,
     device: str,
 ) -> None:
-    """Fill `out` as `growth.grow` describes, stepping as many models and seeds together as fit."""
+    """Fill `out` as `growth.grow` describes, stepping as many models and seeds together as fit.
+
+    The models have one shape and one rule.
+    """
     grids = max(1, CELLS_AT_ONCE // tags.size)
     step = _step(device, len(models) * len(seeds) * tags.size * (legs[-1][1] - legs[0][0]))
 
@@ -78,7 +81,7 @@ def rollouts(
         keys = now.new_zeros(1 + max(end - begin for begin, end, _ in legs), len(x))
 
         def one_step() -> None:
-            x.copy_(step(x, weights, keys.index_select(0, now)[0], on_device, threshold))
+            x.copy_(step(x, weights, keys.index_select(0, now)[0], on_device, threshold, models[0].rule))
             now.add_(1)
 
         advance = _replayable(one_step, device)
@@ -98,14 +101,32 @@ def rollouts(
                 batch(models[m : m + group], starts[some], seeds[some], out[m : m + group, some])
 
 
-class Gradient:
-    """`gradient.Gradient` by autograd on the definition. `calls` says how often it will be used."""
+def senses(w: Weights, state: np.ndarray) -> np.ndarray:
+    """What each living cell perceives, row by row: (cells, senses)."""
+    x = torch.tensor(state[None])
+    return definition.perceive(x, w.rule)[definition.alive(x, w.rule)].numpy()
 
-    def __init__(self, shape: tuple[int, ...], most_steps: int, device: str, calls: int = 1) -> None:
+
+class Gradient:
+    """`gradient.Gradient` by autograd on the definition. `calls` says how often it will be used.
+
+    It serves weights with the shapes and the rule of `like`: by default, Distill's.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        most_steps: int,
+        device: str,
+        calls: int = 1,
+        like: Weights | None = None,
+    ) -> None:
+        shapes = list(SHAPES.values()) if like is None else [array.shape for array in like]
+        rule = definition.DISTILL if like is None else like.rule
         batch, rows, columns, _ = shape
         step = _step(device, 3 * calls * most_steps * batch * rows * columns)
         tags = torch.tensor(firing.cell_tags((rows, columns)), device=device)
-        self.weights = [torch.zeros(1, *s, device=device, requires_grad=True) for s in SHAPES.values()]
+        self.weights = [torch.zeros(1, *s, device=device, requires_grad=True) for s in shapes]
         # With a gradient, like the later steps, so that one compilation serves all.
         self.starts = torch.zeros(shape, device=device, requires_grad=True)
         self.targets = torch.zeros(batch, rows, columns, 4, device=device)
@@ -114,7 +135,9 @@ class Gradient:
         def work() -> None:  # a graph has one length: run every step, and pick the state that is wanted
             states = [self.starts]
             for keys in self.keys:
-                states.append(step(states[-1], self.weights, keys.clone(), tags, firing.threshold(0.5)))
+                states.append(
+                    step(states[-1], self.weights, keys.clone(), tags, firing.threshold(rule.fire_rate), rule)
+                )
             final = torch.stack(states).index_select(0, self.steps)[0]
             loss = (final[..., :4] - self.targets).square().mean()
             self.results = [loss.detach(), final.detach(), *torch.autograd.grad(loss, self.weights)]

@@ -43,14 +43,14 @@ class Gradient:
 
         def sample(i: int) -> tuple[np.ndarray, ...]:
             grid, tape = kernel.bordered(starts[i]), self.tapes.get()
-            kernel.advance(grid, packed, keys[i], self.tags, firing.threshold(0.5), tape)
+            kernel.advance(grid, packed, keys[i], self.tags, firing.threshold(weights.rule.fire_rate), tape)
             finals[i] = grid[1:-1, 1:-1]
             with np.errstate(over="ignore", invalid="ignore"):  # the caller sees a blow-up in the loss
                 error = finals[i, ..., :4] - targets[i]
                 loss = np.square(error).sum() / targets.size
             grid[:] = 0
             grid[1:-1, 1:-1, :4] = error * (2 / targets.size)
-            gradients = _backward(grid, packed, transposed, tape, keys.shape[1])
+            gradients = _backward(grid, packed.weights, transposed, tape, keys.shape[1])
             self.tapes.put(tape)
             return loss, *gradients
 

@@ -1,7 +1,8 @@
 """The automaton on a CPU, computing only the living cells that fire. `definition.step` says what it must do.
 
 A grid is flat, with a border of empty cells, so that a cell's neighbours are at fixed offsets. A set of
-cells is an array of bits with a margin of spare words at each end.
+cells is an array of bits with a margin of spare words at each end. Channels are padded with zeros to whole
+vectors, and hidden units to whole panels, so that one compiled kernel serves every network and rule.
 
 numba's cache watches this file alone: after changing `vectors.py` or `firing.mix`, delete `__pycache__`.
 """
@@ -13,46 +14,90 @@ from numba import njit, uint64
 
 from weightbook.common.simd import store
 from weightbook.nca import firing
-from weightbook.nca.fast.vectors import aligned, load, lowest_bit, product, splat
-from weightbook.nca.weights import ALPHA, CHANNELS, LIVING, SENSES, UNITS, Weights
+from weightbook.nca.fast.vectors import LANES, aligned, load, lowest_bit, product, splat
+from weightbook.nca.rule import SOBEL_CORNER, SOBEL_EDGE
+from weightbook.nca.weights import ALPHA, SENSES, UNITS, Weights
 
 BLOCK = 12  # cells computed together: their senses, their units and all the weights fit the first-level cache
-B1, W2, B2 = np.cumsum([SENSES * UNITS, UNITS, UNITS * CHANNELS]).tolist()  # where they start, packed
+PANEL = UNITS  # hidden units computed together
+B1 = SENSES * UNITS  # where b1 starts, when Distill's network is packed
 _mix = njit(inline="always")(firing.mix)
-first_layer = product(BLOCK, UNITS, (SENSES, 1), "relu")
-_second_layer = product(BLOCK, CHANNELS, (UNITS, 1), "bias")
+first_layer = product(BLOCK, PANEL, (None, 1), "relu")
+_second_layer = product(BLOCK, LANES, (PANEL, 1), "bias")
+_further_panel = product(BLOCK, LANES, (PANEL, 1), "add")
+
+
+class Packed(NamedTuple):
+    """`Weights`, as the kernel reads them."""
+
+    weights: np.ndarray  # w1 (panel, sense, unit), b1, w2 (vector, unit, lane) and b2, end to end
+    panels: int
+    filters: np.ndarray  # (filter, 9)
+    clip: np.ndarray  # (channel, 2), or empty
+    max_update: np.float32
+    living: np.float32
+    gated: bool  # only living cells take their update
+    after: bool  # cells that are not alive after the update are erased
+    before: bool  # cells that were not alive before it are erased
+    restless: bool  # even a cell among empty ones may change for good
 
 
 class Tape(NamedTuple):
     """What the backward pass needs of each step."""
 
-    senses: np.ndarray  # 48 floats for each firing
+    senses: np.ndarray  # what was perceived at each firing
     cells: np.ndarray  # the cell of each firing
     ends: np.ndarray  # (steps + 1): the firings of step t are ends[t]:ends[t + 1]
     kept: np.ndarray  # (steps, words): the cells alive after each step
 
     @classmethod
-    def blank(cls, rows: int, columns: int, steps: int, spare: int = BLOCK) -> "Tape":
+    def blank(cls, rows: int, columns: int, steps: int, spare: int = BLOCK, depth: int = SENSES) -> "Tape":
         """Room for every cell to fire at every step. Only the pages that get used take memory."""
         firings = rows * columns * steps + spare
         words = (rows + 2) * (columns + 2) // 64 + 1 + 2 * margin_of.py_func(columns + 2)
-        senses, cells = np.zeros(firings * SENSES, np.float32), np.empty(firings, np.int64)
+        senses, cells = np.zeros(firings * depth, np.float32), np.empty(firings, np.int64)
         return cls(senses, cells, np.zeros(steps + 1, np.int64), np.empty((steps, words), np.uint64))
 
 
 NO_TAPE = Tape(aligned(0), np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 0), np.uint64))
 
 
-def pack(weights: Weights) -> np.ndarray:
-    return np.concatenate([array.ravel() for array in weights], out=aligned(B2 + CHANNELS))
+def _whole(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def pack(w: Weights) -> Packed:
+    rule, width, units = w.rule, _whole(w.channels, LANES), _whole(w.units, PANEL)
+
+    def padded(array: np.ndarray, *shape: int) -> np.ndarray:
+        whole = np.zeros(shape, np.float32)
+        whole[tuple(map(slice, array.shape))] = array
+        return whole
+
+    w1 = padded(w.blocks, len(w.blocks), width, units).reshape(-1, units // PANEL, PANEL).swapaxes(0, 1)
+    w2 = padded(w.w2, units, width).reshape(units, -1, LANES).swapaxes(0, 1)
+    parts = [part.ravel() for part in (w1, padded(w.b1, units), w2, padded(w.b2, width))]
+    alpha_from_nothing = w.b1.clip(0) @ w.w2[:, ALPHA] + w.b2[ALPHA]
+    return Packed(
+        np.concatenate(parts, out=aligned(sum(map(len, parts)))),
+        panels=units // PANEL,
+        filters=np.array(rule.filters, np.float32).reshape(-1, 9),
+        clip=np.array(rule.clip, np.float32).reshape(-1, 2),
+        max_update=np.float32(rule.max_update),
+        living=np.float32(rule.living),
+        gated=rule.mask in ("both", "before", "update"),
+        after=rule.mask in ("both", "after"),
+        before=rule.mask in ("both", "before"),
+        restless=rule.mask == "none" or not alpha_from_nothing < rule.living - 1e-4,  # with room for rounding
+    )
 
 
 def bordered(state: np.ndarray) -> np.ndarray:
-    """A copy (rows + 2, columns + 2, 16) of a state, as the kernel holds it."""
-    rows, columns, _ = state.shape
-    grid = aligned((rows + 2) * (columns + 2) * CHANNELS).reshape(rows + 2, columns + 2, CHANNELS)
+    """A copy (rows + 2, columns + 2, padded channels) of a state, as the kernel holds it."""
+    rows, columns, channels = state.shape
+    grid = aligned((rows + 2) * (columns + 2) * _whole(channels, LANES)).reshape(rows + 2, columns + 2, -1)
     grid[:] = 0
-    grid[1:-1, 1:-1] = state
+    grid[1:-1, 1:-1, :channels] = state
     return grid
 
 
@@ -115,23 +160,33 @@ def _firing(
 
 
 @njit(inline="always")
-def _perceive(x: np.ndarray, at: int, row: int, senses: np.ndarray, to: int) -> None:
-    nw, n, ne = load(x, at - row - 16), load(x, at - row), load(x, at - row + 16)
-    sw, s, se = load(x, at + row - 16), load(x, at + row), load(x, at + row + 16)
-    across, down = load(x, at + 16) - load(x, at - 16), s - n
+def _perceive(x: np.ndarray, at: int, row: int, width: int, senses: np.ndarray, to: int) -> None:
+    nw, n, ne = load(x, at - row - width), load(x, at - row), load(x, at - row + width)
+    sw, s, se = load(x, at + row - width), load(x, at + row), load(x, at + row + width)
+    across, down = load(x, at + width) - load(x, at - width), s - n
+    corner, edge = splat(SOBEL_CORNER), splat(SOBEL_EDGE)
     store(senses, to, load(x, at))
-    store(senses, to + 16, ((ne - nw) + (se - sw) + (across + across)) * splat(0.125))
-    store(senses, to + 32, ((sw - nw) + (se - ne) + (down + down)) * splat(0.125))
+    store(senses, to + width, ((ne - nw) + (se - sw)) * corner + across * edge)
+    store(senses, to + 2 * width, ((sw - nw) + (se - ne)) * corner + down * edge)
+
+
+@njit(inline="always")
+def _filter(x: np.ndarray, at: int, row: int, width: int, filters: np.ndarray, k: int) -> np.ndarray:
+    total = splat(0)
+    for tap in range(9):
+        total = total + splat(filters[k, tap]) * load(x, at + (tap // 3 - 1) * row + (tap % 3 - 1) * width)
+    return total
 
 
 @njit
 def _update(
     x: np.ndarray,
     stride: int,
-    weights: np.ndarray,
+    width: int,
+    net: Packed,
     cells: np.ndarray,
     senses: np.ndarray,
-    units: np.ndarray,
+    scratch: np.ndarray,
     new: np.ndarray,
     ripe: np.ndarray,
 ) -> None:
@@ -139,68 +194,92 @@ def _update(
 
     What the cells sensed stays in `senses` if that has room for more than one block.
     """
-    b1, w2, b2, margin = weights[B1:], weights[W2:], weights[B2:], margin_of(stride)
+    w1, filters, clip, margin = net.weights, net.filters, net.clip, margin_of(stride)
+    depth, hidden = (3 + len(filters)) * width, net.panels * PANEL
+    b1, w2, b2 = w1[depth * hidden :], w1[(depth + 1) * hidden :], w1[(depth + 1 + width) * hidden :]
+    units, update = scratch, scratch[BLOCK * hidden :]
     for first in range(0, len(cells), BLOCK):
-        at = first * SENSES if len(senses) > BLOCK * SENSES else 0
-        for i in range(BLOCK):  # the last block is filled out with its last cell
-            cell = cells[uint64(min(first + i, len(cells) - 1))]
-            _perceive(x, cell * 16, stride * 16, senses, at + i * SENSES)
-        first_layer(units, 0, senses, at, weights, SENSES, b1)
-        _second_layer(new, first * 16, units, 0, w2, UNITS, b2)
-        for i in range(min(BLOCK, len(cells) - first)):
-            to = (first + i) * 16
-            store(new, to, load(senses, at + i * SENSES) + load(new, to))
-            _assign(ripe, margin, cells[uint64(first + i)], not new[uint64(to + ALPHA)] <= np.float32(LIVING))
+        at, count = first * depth if len(senses) > BLOCK * depth else 0, min(BLOCK, len(cells) - first)
+        for lane in range(0, width, LANES):
+            for i in range(BLOCK):  # the last block is filled out with its last cell
+                here, to = cells[uint64(first + min(i, count - 1))] * width + lane, at + i * depth + lane
+                _perceive(x, here, stride * width, width, senses, to)
+                for k in range(len(filters)):
+                    store(senses, to + (3 + k) * width, _filter(x, here, stride * width, width, filters, k))
+        for unit in range(0, hidden, PANEL):
+            first_layer(units, unit * BLOCK, senses, at, w1[unit * depth :], depth, b1[unit:])
+        for lane in range(0, width, LANES):
+            _second_layer(update, 0, units, 0, w2[lane * hidden :], PANEL, b2[lane:])
+            for unit in range(PANEL, hidden, PANEL):
+                _further_panel(update, 0, units, unit * BLOCK, w2[lane * hidden + unit * LANES :], PANEL, b2)
+            for k in range(count * LANES if net.max_update < np.inf else 0):
+                update[k] = net.max_update * np.tanh(update[k] / net.max_update)
+            for i in range(count):
+                store(
+                    new,
+                    (first + i) * width + lane,
+                    load(senses, at + i * depth + lane) + load(update, i * LANES),
+                )
+        for i in range(first, first + count):
+            for c in range(len(clip)):
+                value, low, high = new[uint64(i * width + c)], clip[c, 0], clip[c, 1]
+                new[uint64(i * width + c)] = low if value < low else high if value > high else value
+            _assign(ripe, margin, cells[uint64(i)], not new[uint64(i * width + ALPHA)] <= net.living)
 
 
 @njit(cache=True, nogil=True)
 def advance(
-    grid: np.ndarray, weights: np.ndarray, keys: np.ndarray, tags: np.ndarray, threshold: int, tape: Tape
+    grid: np.ndarray, net: Packed, keys: np.ndarray, tags: np.ndarray, threshold: int, tape: Tape
 ) -> None:
     """Take one step for each key, in place. `grid` is `bordered`, `tags` likewise but flat."""
-    rows, stride, _ = grid.shape
+    rows, stride, width = grid.shape
     x, margin, size = grid.reshape(-1), margin_of(stride), rows * stride
+    depth = (3 + len(net.filters)) * width
     sets = np.zeros((8, size // 64 + 1 + 2 * margin), np.uint64)
-    inside, ripe, occupied, before, after, chosen, helped, wide = (
+    inside, ripe, occupied, active, after, chosen, helped, wide = (
         sets[0], sets[1], sets[2], sets[3], sets[4], sets[5], sets[6], sets[7],
     )  # fmt: skip
     for row in range(1, rows - 1):
         for cell in range(row * stride + 1, (row + 1) * stride - 1):
             _assign(inside, margin, cell, True)
             _assign(occupied, margin, cell, True)
-            _assign(ripe, margin, cell, not x[cell * 16 + ALPHA] <= np.float32(LIVING))
-    cells, new = np.empty(size, np.int64), aligned((size + 2 * BLOCK) * 16)
-    one_block, units = aligned(BLOCK * SENSES), aligned(BLOCK * UNITS)
+            _assign(ripe, margin, cell, not x[cell * width + ALPHA] <= net.living)
+    cells, new = np.empty(size, np.int64), aligned(size * width)
+    one_block, scratch = aligned(BLOCK * depth), aligned(BLOCK * (net.panels * PANEL + LANES))
 
     for t in range(len(keys)):
-        dilate(ripe, stride, wide, before)
-        for i in range(len(before)):
-            before[i] &= inside[i]
-        count = _firing(before, margin, keys[t], tags, threshold, cells)
-        senses = tape.senses[tape.ends[t] * SENSES :] if len(tape.ends) else one_block
-        _update(x, stride, weights, cells[:count], senses, units, new, ripe)
-        dilate(ripe, stride, wide, after)
+        # Ungated, a cell can gain alpha beside an occupied one, and so keep its own neighbours' updates.
+        dilate(ripe if net.gated else inside if net.restless else occupied, stride, wide, active)
+        if not net.gated:
+            dilate(active, stride, wide, active)
+        for i in range(len(active)):
+            active[i] &= inside[i]
+        count = _firing(active, margin, keys[t], tags, threshold, cells)
+        senses = tape.senses[tape.ends[t] * depth :] if len(tape.ends) else one_block
+        _update(x, stride, width, net, cells[:count], senses, scratch, new, ripe)
+        dilate(ripe if net.after else inside, stride, wide, after)
 
         # A dead cell is erased whatever it computes, but its new alpha can save a neighbour from dying.
         dying = uint64(0)
-        for i in range(len(before)):
-            chosen[i] = before[i] & ~after[i]
+        for i in range(len(active) if net.before else 0):
+            chosen[i] = active[i] & ~after[i]
             dying |= chosen[i]
         if dying:
             dilate(chosen, stride, wide, chosen)
-            for i in range(len(before)):
-                chosen[i] &= inside[i] & ~before[i]
+            for i in range(len(active)):
+                chosen[i] &= inside[i] & ~active[i]
                 helped[i] = ripe[i]
             dead = cells[count:]
             dead = dead[: _firing(chosen, margin, keys[t], tags, threshold, dead)]
-            _update(x, stride, weights, dead, one_block, units, new[count * 16 :], helped)
+            _update(x, stride, width, net, dead, one_block, scratch, new[count * width :], helped)
             dilate(helped, stride, wide, after)
 
-        for i in range(count):
-            store(x, cells[i] * 16, load(new, i * 16))
-        for i in range(len(before)):
-            chosen[i] = (occupied[i] | before[i]) & ~(before[i] & after[i])
-            occupied[i] = before[i] & after[i]
+        for lane in range(0, width, LANES):
+            for i in range(count):
+                store(x, cells[i] * width + lane, load(new, i * width + lane))
+        for i in range(len(active)):
+            kept = (active[i] if net.before else inside[i]) & after[i]
+            chosen[i], occupied[i] = (occupied[i] | active[i]) & ~kept, kept
         if len(tape.ends):
             tape.ends[t + 1] = tape.ends[t] + count
             for i in range(count):
@@ -208,12 +287,15 @@ def advance(
             for i in range(len(occupied)):
                 tape.kept[t, i] = occupied[i]
         for i in range(members(chosen, margin, cells)):
-            store(x, cells[i] * 16, splat(0))
+            for lane in range(0, width, LANES):
+                store(x, cells[i] * width + lane, splat(0))
 
 
-def senses(state: np.ndarray) -> np.ndarray:
-    """What each living cell perceives, row by row: (cells, 48). The tape of a step in which all fire."""
-    grid, tape = bordered(state), Tape.blank(state.shape[0], state.shape[1], steps=1)
-    tags, idle = np.zeros(grid.size // CHANNELS, np.int64), np.zeros(B2 + CHANNELS, np.float32)
-    advance(grid, idle, np.zeros(1, np.int64), tags, firing.threshold(1), tape)
-    return tape.senses[: tape.ends[1] * SENSES].reshape(-1, SENSES).copy()
+def senses(w: Weights, state: np.ndarray) -> np.ndarray:
+    """What each living cell perceives, row by row: (cells, senses). The tape of a step in which all fire."""
+    grid, net = bordered(state), pack(w)._replace(gated=True, after=False)
+    rows, columns, width = grid.shape
+    tape = Tape.blank(rows - 2, columns - 2, steps=1, depth=len(w.blocks) * width)
+    advance(grid, net, np.zeros(1, np.int64), np.zeros(rows * columns, np.int64), firing.threshold(1), tape)
+    taped = tape.senses.reshape(-1, len(w.blocks), width)[: tape.ends[1], :, : w.channels]
+    return taped.reshape(-1, len(w.w1)).copy()

@@ -7,7 +7,7 @@ from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils, config
 
-from weightbook.common.simd import INT, Vector, address, intrinsic, sources
+from weightbook.common.simd import Vector, address, intrinsic, sources
 
 LANES = 16
 CELL = Vector(LANES, fused=False)
@@ -23,11 +23,12 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return types.intp(types.uint64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
 
 
-def product(rows: int, columns: int, a_strides: tuple[int, int], finish: str) -> Any:
+def product(rows: int, columns: int, a_strides: tuple[int | None, int], finish: str) -> Any:
     """Build `f(out, out_at, a, a_at, b, depth, extra)`, which forms A (rows, depth) @ B (depth, columns).
 
     `finish` is what is then stored in `out`: "bias" (plus the row `extra`), "relu" (the same, rectified),
     "mask" (zero where `extra`, shaped like the product, is not positive), "add" (plus `out`) or "plain".
+    A stride of None between the rows of A means `depth`.
     Each entry is summed in the order of depth, so a cell's result does not depend on its place in a block.
     """
     width = min(columns // LANES, 4) if WIDE else 1  # a tile of height × width vectors stays in registers
@@ -37,6 +38,7 @@ def product(rows: int, columns: int, a_strides: tuple[int, int], finish: str) ->
     def multiply(_: Any, out: Any, out_at: Any, a: Any, a_at: Any, b: Any, depth: Any, extra: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
             index = args[1].type
+            a_row = args[5] if a_strides[0] is None else index(a_strides[0])
             fma = cgutils.get_or_insert_function(
                 builder.module, ir.FunctionType(_FLOATS, [_FLOATS] * 3), f"llvm.fmuladd.v{LANES}f32"
             )
@@ -60,12 +62,12 @@ def product(rows: int, columns: int, a_strides: tuple[int, int], finish: str) ->
                     builder.store(_ZERO, total)
                 with cgutils.for_range(builder, args[5]) as k:
                     a_k = at(
-                        a, args[2], args[3], (down.index, height * a_strides[0]), (k.index, a_strides[1])
+                        a, args[2], args[3], (builder.mul(down.index, a_row), height), (k.index, a_strides[1])
                     )
                     b_k = at(b, args[4], index(0), left, (k.index, columns))
                     for (r, c), total in sums.items():
                         factor = CELL.repeated(
-                            builder, builder.load(builder.gep(a_k, [INT(r * a_strides[0])]))
+                            builder, builder.load(builder.gep(a_k, [builder.mul(index(r), a_row)]))
                         )
                         builder.store(builder.call(fma, [factor, read(b_k, c), builder.load(total)]), total)
                 target = at(out, args[0], args[1], left, top)
