@@ -86,7 +86,7 @@ def test_draws_are_uniform_and_unrelated():
 
 def test_a_file_that_is_not_a_sound_world_is_refused(tmp_path):
     file = tmp_path / "world.npz"
-    store.save(file, {"format": "weightbook world 2"})
+    store.save(file, {"format": "weightbook world 3"})
     with pytest.raises(WeightbookError, match="not a saved world"):
         World.load(file)
     world = World(REDUCED)

@@ -69,17 +69,51 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     return types.void(array, types.intp, value), emit
 
 
+def request_line(builder: Any, pointer: Any) -> None:
+    line = builder.bitcast(pointer, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [line.type, INT, INT, INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [line, INT(0), INT(2), INT(1)])  # to read, second-level cache, data
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Ask for the cache line of array[at], without waiting for it."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        line = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [line.type, INT, INT, INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [line, INT(0), INT(2), INT(1)])  # to read, second-level cache, data
+        request_line(builder, address(context, builder, array, *args))
 
     return types.void(array, types.intp), emit
+
+
+@intrinsic
+def flush_denormals(_: Any, on: Any) -> Any:
+    """Set whether this thread takes numbers under 1e-38 for 0, and return what it did before.
+
+    An x86 processor can be a hundred times slower on such numbers. Elsewhere this does nothing.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if not builder.module.triple.startswith("x86"):
+            return args[0]
+        kind, register = (
+            ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t]),
+            cgutils.alloca_once(builder, INT),
+        )
+        read, write = (
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{verb}mxcsr")
+            for verb in ("st", "ld")
+        )
+        flush, place = INT(0x8000), builder.bitcast(register, cgutils.voidptr_t)
+        builder.call(read, [place])
+        before = builder.load(register)
+        builder.store(
+            builder.select(args[0], builder.or_(before, flush), builder.and_(before, INT(~0x8000))), register
+        )
+        builder.call(write, [place])
+        return builder.icmp_unsigned("!=", builder.and_(before, flush), INT(0))
+
+    return types.boolean(types.boolean), emit
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:

@@ -3,9 +3,10 @@
 from weightbook.plasticity.config import CANONICAL, REDUCED, TOXIC, Config, Learning
 from weightbook.plasticity.measures import assay, observe, probe, trial
 from weightbook.plasticity.organism import genes_of
+from weightbook.plasticity.rules import Rule, rule
 from weightbook.plasticity.world import World
 
 __all__ = [
-    "CANONICAL", "REDUCED", "TOXIC", "Config", "Learning", "World",
-    "assay", "genes_of", "observe", "probe", "trial",
+    "CANONICAL", "REDUCED", "TOXIC", "Config", "Learning", "Rule", "World",
+    "assay", "genes_of", "observe", "probe", "rule", "trial",
 ]  # fmt: skip

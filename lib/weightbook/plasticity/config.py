@@ -1,15 +1,36 @@
 """The constants of a world. Each has a range, and a value outside it is refused by name."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, PlainValidator, model_validator
 from pydantic.dataclasses import dataclass
+
+from weightbook.common.errors import whole_number
+from weightbook.plasticity.hebbian import BUILT_IN
+from weightbook.plasticity.organism import MAX_DELAY
+from weightbook.plasticity.rules import Rule
 
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Ticks = Annotated[int, Field(ge=1, le=1_000_000)]
 Weight = Annotated[float, Field(ge=-1000, le=1000)]
 CELLS_EACH = 3  # a world has room for one organism to every three cells
+
+
+def _is(default: Any, meaning: str) -> Any:
+    return Field(default, description=meaning)
+
+
+def _switch(value: Any) -> Any:
+    if isinstance(value, str) and value in ("birth", "never"):
+        return value
+    return whole_number("switch, unless 'birth' or 'never',", value, 1, 1_000_000)
+
+
+def _rule(value: Any) -> Any:
+    if isinstance(value, Rule) or (isinstance(value, str) and value in BUILT_IN):
+        return value
+    raise ValueError("should be 'plain', 'centred', or a function with @plasticity.rule() above it")
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -26,50 +47,59 @@ class Learning:
 class Config:
     """Energy is in units of the smallest body's store; hydration and health run from 0 to 1."""
 
-    # The land: a torus of side × side cells.
-    side: Annotated[int, Field(ge=16, le=400)] = 96
-    founders: Annotated[int, Field(ge=1)] = 800
-    regrowth: Fraction = 0.014  # ripeness gained a tick, on soil of mean fertility
-    wet_share: Fraction = 0.25  # of cells that hold water
-    climate: Fraction = 0.6  # the hottest cell is this far above 0, the coldest as far below
-    season: Fraction = 0.2  # amplitude of the yearly swing
-    year: Ticks = 500
-    scent_decay: Fraction = 0.9
+    # The land.
+    side: Annotated[int, Field(ge=16, le=400)] = _is(96, "the land is a torus of side × side cells")
+    founders: Annotated[int, Field(ge=1)] = _is(800, "organisms at the start")
+    regrowth: Fraction = _is(0.014, "ripeness gained a tick, on soil of mean fertility")
+    wet_share: Fraction = _is(0.25, "share of cells that hold water")
+    climate: Fraction = _is(0.6, "the hottest cell is this far above 0, the coldest as far below")
+    season: Fraction = _is(0.2, "amplitude of the yearly swing in temperature")
+    year: Ticks = _is(500, "ticks in a year")
+    scent_decay: Fraction = _is(0.9, "share of scent that is left after a tick")
 
     # The body.
-    fruit_energy: Fraction = 0.1
-    upkeep: Fraction = 0.0015  # energy a tick, before the price of the genes and of age
-    effort: Fraction = 0.0005  # energy for each step or deliberate act
-    thirst: Fraction = 0.004
-    burn: Fraction = 0.02  # injury a tick for each degree outside the tolerated band
-    toxin: Fraction = 0.0  # injury from a whole fruit of the organism's toxic kind; 0: both nourish
-    taste: Annotated[float, Field(ge=0, le=100)] = 3.0  # a fruit underfoot is sensed this much more strongly
-    breed_every: Ticks = 20
+    fruit_energy: Fraction = _is(0.1, "energy in a whole fruit")
+    upkeep: Fraction = _is(0.0015, "energy a tick, before the price of the genes and of age")
+    effort: Fraction = _is(0.0005, "energy for each step or deliberate act")
+    thirst: Fraction = _is(0.004, "hydration lost a tick")
+    burn: Fraction = _is(0.02, "injury a tick for each degree outside the tolerated band")
+    toxin: Fraction = _is(0.0, "injury from a whole fruit of the toxic kind; at 0 both kinds nourish")
+    taste: Annotated[float, Field(ge=0, le=100)] = _is(3.0, "a fruit underfoot is sensed this much more")
+    breed_every: Ticks = _is(20, "ticks between rounds of births")
 
     # The rule.
-    plastic: bool = True
-    rule: Literal["plain", "centred"] = "plain"
-    flat_cost: Fraction = 0.0001  # energy a tick for having the machinery
-    change_cost: Fraction = 0.0001  # energy for each unit of summed |change in acquired weight|
-    salience: Annotated[float, Field(ge=0, le=1000)] = 1.0  # multiplies the four physiological changes
-    trace_clip: Annotated[float, Field(gt=0, le=1000)] = 20.0
-    weight_clip: Annotated[float, Field(gt=0, le=1000)] = 2.0
-    jitter: Fraction = 0.5  # centred rule only: noise on each hidden unit is uniform within ± this
-    centring: Fraction = 0.05  # centred rule only: rate of the running mean
-    pinned: Learning | None = None
+    plastic: bool = _is(True, "whether weights change in life")
+    rule: Annotated[str | Rule, PlainValidator(_rule)] = _is("plain", "'plain', 'centred', or your own")
+    flat_cost: Fraction = _is(0.0001, "energy a tick for being able to learn")
+    change_cost: Fraction = _is(0.0001, "energy for each unit of summed |change in acquired weight|")
+    salience: Annotated[float, Field(ge=0, le=1000)] = _is(1.0, "multiplies the four bodily changes")
+    trace_clip: Annotated[float, Field(gt=0, le=1000)] = _is(20.0, "a trace stays within ± this")
+    weight_clip: Annotated[float, Field(gt=0, le=1000)] = _is(2.0, "an acquired weight stays within ± this")
+    jitter: Fraction = _is(0.5, "centred rule: noise on each hidden unit is uniform within ± this")
+    centring: Fraction = _is(0.05, "centred rule: rate of the running mean")
+    pinned: Learning | None = _is(None, "stated learning genes, in place of the inherited ones")
 
-    # Controls.
-    cues: bool = True  # False: the two fruits look alike
-    shuffled: bool = False  # True: each organism is reinforced by another's last tick
-    assay: bool = False  # True: no births, and the dying are restored, so nobody leaves the sample
+    # Controls and measures.
+    cues: bool = _is(True, "if False, the two fruits look alike")
+    shuffled: bool = _is(False, "if True, each organism is reinforced by another's last tick")
+    assay: bool = _is(False, "if True, nobody is born and the dying are restored")
+    window: Ticks = _is(100, "behaviour is tallied over the first this many ticks of life")
+    late: Ticks = _is(200, "and over as many ticks again, from this age")
 
-    # Behaviour is tallied over ages [0, window) and [late, late + window).
-    window: Ticks = 100
-    late: Ticks = 200
+    # How the poison behaves.
+    onset: Annotated[int, Field(ge=0, le=10**9)] = _is(0, "ticks over which that injury rises from 0")
+    switch: Annotated[str | int, PlainValidator(_switch)] = _is(
+        "birth", "the toxic kind is drawn at each 'birth', 'never' changes, or swaps after this many ticks"
+    )
+    delay: Annotated[int, Field(ge=0, le=MAX_DELAY)] = _is(0, "ticks before a fruit nourishes or injures")
 
     @property
     def capacity(self) -> int:
         return self.side**2 // CELLS_EACH
+
+    @property
+    def learning_rule(self) -> Rule:
+        return BUILT_IN[self.rule] if isinstance(self.rule, str) else self.rule
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

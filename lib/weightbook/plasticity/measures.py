@@ -10,7 +10,7 @@ from weightbook.plasticity.config import Config
 from weightbook.plasticity.organism import BARE, CHANGES, GOOD, NEURAL, POISON
 from weightbook.plasticity.world import World
 
-MOST_TICKS, MOST_STATES = 10**8, 10**5
+MAX_TICKS, MAX_STATES = 10**8, 10**5
 TRACKED = ("generation", *NEURAL)
 
 
@@ -57,7 +57,8 @@ def probe(world: World, who: np.ndarray) -> dict[str, np.ndarray]:
 def census(world: World) -> dict[str, float]:
     """The tick, the population, and its mean generation and learning genes (NaN once extinct)."""
     o = world.organisms
-    columns = {name: o[name] for name in TRACKED} | dict(zip(CHANGES, o["reinforcement"].T, strict=True))
+    columns = {name: o[name] for name in (*TRACKED, *world.config.learning_rule.genes)}
+    columns |= dict(zip(CHANGES, o["reinforcement"].T, strict=True))
     means = {name: float(values.mean()) if len(o) else np.nan for name, values in columns.items()}
     return {"tick": world.tick, "population": world.population, **means}
 
@@ -71,8 +72,8 @@ def observe(world: World, ticks: int, burn_in: int = 0, states: int = 0) -> dict
     config, every = world.config, world.config.breed_every
     if not 0 <= burn_in < ticks or ticks % every:
         raise WeightbookError(f"ticks={ticks} must be a multiple of {every}, and above burn_in={burn_in}")
-    whole_number("ticks", ticks, 1, MOST_TICKS)
-    whole_number("states", states, 0, MOST_STATES)
+    whole_number("ticks", ticks, 1, MAX_TICKS)
+    whole_number("states", states, 0, MAX_STATES)
     world.run(-world.tick % every)
     rng = np.random.default_rng([world.seed, 3, world.stream])
     steps, skipped = ticks // every, burn_in // every

@@ -1,11 +1,15 @@
 """What an organism is made of, what it inherits, and how it is born."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from weightbook.plasticity.config import Config
+if TYPE_CHECKING:
+    from weightbook.plasticity.config import Config
 
 INPUTS, HIDDEN, OUTPUTS = 53, 24, 8
 ACTIONS = ("move_x", "move_y", "ingest", "drink", "rest", "regulate", "mark", "court")
@@ -16,6 +20,7 @@ BARE, GOOD, POISON = range(3)
 FIRST = (INPUTS + HIDDEN + 1) * HIDDEN  # senses, last hidden state and a bias, into the hidden units
 WEIGHTS = FIRST + (HIDDEN + 1) * OUTPUTS  # 2,072
 GENOME = WEIGHTS + 9  # then the five genes of NEURAL, then four reinforcement weights: 2,081
+MAX_RULE_GENES, MAX_DELAY = 16, 32
 
 
 class Gene(NamedTuple):
@@ -54,6 +59,7 @@ NEURAL = {
     "mutation_rate": Gene(0.02, 0.2),  # chance that a number changes in a child
     "mutation_size": Gene(0.05, 0.45),  # standard deviation of that change
 }
+GENES = GENOME + len(BODY)  # 2,100; a rule's own genes follow these
 # Standard deviations of the founders' draws, before squashing.
 FOUNDER_SPREAD = {"weights": 0.2, "genes": 0.5, "reinforcement": 0.1}
 
@@ -86,16 +92,27 @@ _FIELDS = np.dtype(
         ("tally", "i4", (2, 3, 2)),  # [early or late, BARE GOOD or POISON, tried to ingest]
         ("meals", "f4", 2),  # nourishing fruit eaten, early and late
         *[(name, "i4") for name in ("x", "y", "bitten", "age", "generation", "toxic_kind", "rescues")],
+        ("gut", "f4", (MAX_DELAY, 2)),  # the energy and the poison of meals that have yet to act
     ]
 )
-# One record an organism, padded to whole cache lines so that no two threads write to the same one.
-ORGANISM = np.dtype([*_FIELDS.descr, ("padding", "u1", -_FIELDS.itemsize % 64)], align=True)
 
 
-def allocate(count: int) -> np.ndarray:
+@cache
+def layout(own: tuple[str, ...] = ()) -> np.dtype:
+    """The record of an organism whose rule has genes of these names. Its size is always the same."""
+    fields = [*_FIELDS.descr, *((name, "f4") for name in own), ("rule_genome", "f4", (len(own),))]
+    size = _FIELDS.itemsize + 8 * MAX_RULE_GENES
+    size += -size % 64  # whole cache lines, so that no two threads write to the same one
+    return np.dtype([*fields, ("padding", "u1", size - np.dtype(fields).itemsize)], align=True)
+
+
+ORGANISM = layout()
+
+
+def allocate(count: int, record: np.dtype = ORGANISM) -> np.ndarray:
     """Zeroed records that start on a cache line. Pages that are never used take no memory."""
-    raw = np.zeros(count * ORGANISM.itemsize + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][: count * ORGANISM.itemsize].view(ORGANISM)
+    raw = np.zeros(count * record.itemsize + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][: count * record.itemsize].view(record)
 
 
 def layers(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -106,15 +123,15 @@ def layers(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def random_genes(count: int, rng: np.random.Generator) -> np.ndarray:
     """Founders' genes (count, 2081 + 19): the neural genome, then the body."""
-    spread = np.full(GENOME + len(BODY), FOUNDER_SPREAD["genes"], np.float32)
+    spread = np.full(GENES, FOUNDER_SPREAD["genes"], np.float32)
     spread[:WEIGHTS] = FOUNDER_SPREAD["weights"]
     spread[GENOME - len(CHANGES) : GENOME] = FOUNDER_SPREAD["reinforcement"]
     return spread * rng.standard_normal((count, len(spread)), np.float32)
 
 
 def genes_of(organisms: np.ndarray) -> np.ndarray:
-    """Everything heritable (n, 2081 + 19). This is all that passes from a parent to `newborn`."""
-    return np.hstack([organisms["genome"], organisms["body"]])
+    """Everything heritable (n, 2081 + 19 + the rule's own): all that passes from a parent to `newborn`."""
+    return np.hstack([organisms["genome"], organisms["body"], organisms["rule_genome"]])
 
 
 def mutate(genes: np.ndarray, rate: np.ndarray, size: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -131,12 +148,19 @@ _CHEAP, _DEAR, _PRICE = np.array(list(_GENES.values())).T
 
 def newborn(genes: np.ndarray, config: Config, rng: np.random.Generator) -> np.ndarray:
     """Organisms built from genes alone. Acquired weights, traces and hidden state are exactly zero."""
-    born = np.zeros(len(genes), ORGANISM)
-    born["genome"], born["body"] = genes[:, :GENOME], genes[:, GENOME:]
+    own = config.learning_rule.genes
+    born = np.zeros(len(genes), layout(tuple(own)))
+    born["genome"], born["body"], born["rule_genome"] = (
+        genes[:, :GENOME],
+        genes[:, GENOME:GENES],
+        genes[:, GENES:],
+    )
     born["reinforcement"] = genes[:, GENOME - len(CHANGES) : GENOME]
-    levels = expit(np.hstack([genes[:, WEIGHTS : WEIGHTS + len(NEURAL)], genes[:, GENOME:]]))
+    levels = expit(np.hstack([genes[:, WEIGHTS : WEIGHTS + len(NEURAL)], born["body"]]))
     for name, values in zip(_GENES, (_CHEAP + levels * (_DEAR - _CHEAP)).T, strict=True):
         born[name] = values
+    for column, (name, (low, high)) in enumerate(own.items(), GENES):
+        born[name] = low + expit(genes[:, column]) * (high - low)
     if config.pinned:
         for name, value in vars(config.pinned).items():
             born[name] = value

@@ -1,10 +1,10 @@
 """The tick of `stages`, fused: one pass takes an organism from sensing to learning while its 25 kB of
 weights sit in the nearest cache. Threads share out organisms, which write only to their own records.
 
-Here `o` is one organism, `law` the world's constants and `w` one thread's working memory.
+Here `o` is one organism, `config` the world's constants and `w` one thread's working memory.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numba
@@ -12,35 +12,48 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
-from weightbook.common.simd import Vector, clip, magnitude, prefetch, sources, store
+from weightbook.common.simd import clip, flush_denormals, prefetch, sources, store
 from weightbook.plasticity.config import Config
-from weightbook.plasticity.land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER
-from weightbook.plasticity.organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, OUTPUTS, POISON
-from weightbook.plasticity.stages import DRINK, INGEST, LOOK_X, LOOK_Y, MARK, MOVE_X, MOVE_Y, REGULATE, REST
-
-WIDTH = 8  # floats in a vector: a row of the output layer, and a third of one of the hidden layer
-load, splat = sources(Vector(WIDTH, fused=True))
-BELOW, ABOVE = INPUTS + HIDDEN + 1, HIDDEN + 1
-ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
-TINY = f32(1e-15)  # added to presynaptic activity, so that an idle trace never decays into slow denormals
-LINE = 16  # float32 numbers in a cache line
-PER_THREAD = 100  # with fewer organisms than this each, waking threads costs more than it saves
-# A rational fit of tanh that is good to float32, highest power first. The coefficients are Eigen's.
-TANH_TOP = np.array(
-    [
-        -2.76076848e-16,
-        2.00018790e-13,
-        -8.60467152e-11,
-        5.12229709e-8,
-        1.48572236e-5,
-        6.37261929e-4,
-        4.89352456e-3,
-    ],
-    f32,
+from weightbook.plasticity.fast import synapses
+from weightbook.plasticity.fast.synapses import (
+    ABOVE,
+    BELOW,
+    LINE,
+    TANH_BOTTOM,
+    TANH_LIMIT,
+    TANH_TOP,
+    WIDTH,
+    update,
 )
-TANH_BOTTOM = np.array([1.19825839e-6, 1.18534706e-4, 2.26843463e-3, 4.89352519e-3], f32)
+from weightbook.plasticity.land import CLIMATE, CROWD, FERTILITY, KIND, RIPENESS, SCENT, WATER
+from weightbook.plasticity.organism import BARE, FIRST, GOOD, HIDDEN, INPUTS, ORGANISM, OUTPUTS, POISON
+from weightbook.plasticity.rules import Rule
+from weightbook.plasticity.stages import (
+    DRAWS,
+    DRINK,
+    GOLDEN,
+    ID_SHIFT,
+    INGEST,
+    LOOK_X,
+    LOOK_Y,
+    MARK,
+    MAX_CROWD,
+    MIN_SCENT,
+    MIXERS,
+    MOVE_X,
+    MOVE_Y,
+    NEAR,
+    REGULATE,
+    REST,
+    RESTORED,
+    not_a_number,
+)
+
+load, splat = sources(synapses.VECTOR)
+ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
+PER_THREAD = 100  # with fewer organisms than this each, waking threads costs more than it saves
 # Indexed by unit: the hidden ones, then the outputs.
-SCRATCH = np.dtype([("pre", "f4", 128), ("chance", "f4", 32), ("post", "f4", 32), ("sums", "f4", 64)])
+SCRATCH = np.dtype([("pre", "f4", 128), ("chance", "f4", 32), ("post", "f4", 32), ("failed", "i4", 64)])
 
 OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Helpers are inlined, are never called from Python, and count no references.
@@ -50,12 +63,12 @@ helper: Any = numba.njit(**OPTIONS, **INLINED)
 
 @helper
 def tanh(x: Any) -> Any:
-    x = clip(x, splat(f32(7.9)))
+    x = clip(x, splat(f32(TANH_LIMIT)))
     square, top, bottom = x * x, splat(ZERO), splat(ZERO)
     for i in range(len(TANH_TOP)):
-        top = top * square + splat(TANH_TOP[i])
+        top = top * square + splat(f32(TANH_TOP[i]))
     for i in range(len(TANH_BOTTOM)):
-        bottom = bottom * square + splat(TANH_BOTTOM[i])
+        bottom = bottom * square + splat(f32(TANH_BOTTOM[i]))
     return x * top / bottom
 
 
@@ -65,37 +78,37 @@ def wrap(x: Any, side: Any) -> Any:
 
 
 @helper
-def sense(o: Any, land: Any, law: Any, w: Any, sine: Any, cosine: Any) -> None:
+def sense(o: Any, land: Any, config: Any, w: Any, sine: Any, cosine: Any) -> None:
     gain = o.acuity
     for k in range(9):
-        distance = 1 if k < 5 else int(o.reach)
-        x, y = wrap(o.x + distance * LOOK_X[k], law.side), wrap(o.y + distance * LOOK_Y[k], law.side)
-        fruit = gain * np.floor(land[RIPENESS, y, x]) * (law.taste if k == 0 else ONE)
-        kind = land[KIND, y, x] if law.cues else HALF
+        distance = 1 if k < NEAR else int(o.reach)
+        x, y = wrap(o.x + distance * LOOK_X[k], config.side), wrap(o.y + distance * LOOK_Y[k], config.side)
+        fruit = gain * np.floor(land[RIPENESS, y, x]) * (config.taste if k == 0 else ONE)
+        kind = land[KIND, y, x] if config.cues else HALF
         w.pre[k], w.pre[9 + k] = fruit * (ONE - kind), fruit * kind
         w.pre[18 + k] = gain * land[WATER, y, x]
-        w.pre[27 + k] = gain * (land[CLIMATE, y, x] + law.season * sine)
-        if k < 5:
-            w.pre[36 + k] = gain * HALF * min(land[CROWD, y, x] - (ONE if k == 0 else ZERO), TWO)
+        w.pre[27 + k] = gain * (land[CLIMATE, y, x] + config.season * sine)
+        if k < NEAR:
+            w.pre[36 + k] = gain * min(land[CROWD, y, x] - f32(k == 0), f32(MAX_CROWD)) / f32(MAX_CROWD)
             w.pre[41 + k] = gain * land[SCENT, y, x]
     w.pre[46], w.pre[47], w.pre[48] = o.energy / o.store, o.hydration, o.health
     w.pre[49], w.pre[50], w.pre[51], w.pre[52] = o.heat - o.warmth, f32(o.age) / o.lifespan, sine, cosine
 
 
 @helper
-def weights(o: Any, law: Any, k: Any) -> Any:
+def weights(o: Any, config: Any, k: Any) -> Any:
     inherited = load(o.genome, k)
-    return inherited + splat(o.plasticity_scale) * load(o.acquired, k) if law.plastic else inherited
+    return inherited + splat(o.plasticity_scale) * load(o.acquired, k) if config.plastic else inherited
 
 
 @helper
-def think(o: Any, law: Any, w: Any, tick: Any) -> None:
+def think(o: Any, config: Any, w: Any, tick: Any) -> None:
     """Leaves each layer's presynaptic activity in `w.pre` and its postsynaptic factor in `w.post`."""
-    counter = (o.id << u64(37)) + u64(tick * 32)
-    for j in range(32):
-        z = law.key + (counter + u64(j)) * u64(0x9E3779B97F4A7C15)
-        z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> u64(27))) * u64(0x94D049BB133111EB)
+    counter = (o.id << u64(ID_SHIFT)) + u64(tick * DRAWS)
+    for j in range(DRAWS):
+        z = config.key + (counter + u64(j)) * u64(GOLDEN)
+        z = (z ^ (z >> MIXERS[0, 0])) * MIXERS[0, 1]
+        z = (z ^ (z >> MIXERS[1, 0])) * MIXERS[1, 1]
         w.chance[j] = f32(np.int32(z >> u64(40))) * f32(2.0**-24)
     for j in range(HIDDEN):
         w.pre[INPUTS + j] = o.hidden[j]
@@ -103,18 +116,18 @@ def think(o: Any, law: Any, w: Any, tick: Any) -> None:
     a = b = c = out = splat(ZERO)
     for i in range(BELOW):
         pre, k = splat(w.pre[i]), i * HIDDEN
-        a = a + pre * weights(o, law, k)
-        b = b + pre * weights(o, law, k + WIDTH)
-        c = c + pre * weights(o, law, k + 2 * WIDTH)
-    jitter = splat(law.jitter if law.centred else ZERO)
+        a = a + pre * weights(o, config, k)
+        b = b + pre * weights(o, config, k + WIDTH)
+        c = c + pre * weights(o, config, k + 2 * WIDTH)
+    jitter = splat(config.jitter if config.centred else ZERO)
     for j, total in ((0, a), (WIDTH, b), (2 * WIDTH, c)):
         noise = (splat(TWO) * load(w.chance, j) - splat(ONE)) * jitter
         hidden = tanh(total + noise)
         store(o.hidden, j, hidden)
         store(w.pre, BELOW + j, hidden)
-        store(w.post, j, noise + noise if law.centred else hidden)
+        store(w.post, j, noise + noise if config.centred else hidden)
     for i in range(ABOVE):
-        out = out + splat(w.pre[BELOW + i]) * weights(o, law, FIRST + i * OUTPUTS)
+        out = out + splat(w.pre[BELOW + i]) * weights(o, config, FIRST + i * OUTPUTS)
     store(w.post, HIDDEN, tanh(out))
     for j in range(OUTPUTS):
         output, luck = w.post[HIDDEN + j], w.chance[HIDDEN + j]
@@ -124,50 +137,42 @@ def think(o: Any, law: Any, w: Any, tick: Any) -> None:
         else:
             expected = output
             o.action[j] = ONE if TWO * luck - ONE < output else -ONE
-        w.post[HIDDEN + j] = o.action[j] - expected if law.centred else output
+        w.post[HIDDEN + j] = o.action[j] - expected if config.centred else output
 
 
 @helper
-def reinforce(o: Any, law: Any, k: Any, coincidence: Any, step: Any) -> Any:
-    """The rule on eight weights. Returns how far each moved."""
-    trace = clip(splat(o.trace_decay) * load(o.trace, k) + coincidence, splat(law.trace_clip))
-    old = load(o.acquired, k)
-    new = clip(old + step * trace, splat(law.weight_clip))
-    store(o.trace, k, trace)
-    store(o.acquired, k, new)
-    return magnitude(new - old)
-
-
-@helper
-def act_and_metabolise(o: Any, land: Any, law: Any, sine: Any) -> None:
+def act_and_metabolise(o: Any, land: Any, config: Any, sine: Any, toxin: Any) -> None:
     x, y = u64(o.x), u64(o.y)
-    toxic = law.toxin > ZERO and land[KIND, y, x] == o.toxic_kind
+    toxic = config.toxin > ZERO and land[KIND, y, x] == o.toxic_kind
     underfoot = (POISON if toxic else GOOD) if land[RIPENESS, y, x] >= ONE else BARE
     eats = o.action[INGEST] > ZERO and underfoot != BARE
     portion = o.bite / land[CROWD, y, x] if eats else ZERO
-    meal, poison = (ZERO, portion * law.toxin) if toxic else (portion, ZERO)
+    meal, poison = (ZERO, portion * toxin) if toxic else (portion, ZERO)
     o.eaten += meal
-    o.bitten = o.y * law.side + o.x if eats else -1
-    if o.age < law.window or law.late <= o.age < law.late + law.window:
-        period = int(o.age >= law.late)
+    o.bitten = o.y * config.side + o.x if eats else -1
+    if o.age < config.window or config.late <= o.age < config.late + config.window:
+        period = int(o.age >= config.late)
         o.tally[period, underfoot, int(o.action[INGEST] > ZERO)] += 1
         o.meals[period] += meal
-    food = meal * law.fruit_energy * (o.digest_a if land[KIND, y, x] == ZERO else o.digest_b)
+    food = meal * config.fruit_energy * (o.digest_a if land[KIND, y, x] == ZERO else o.digest_b)
+    if config.delay:
+        slot = o.age % config.delay
+        food, poison, o.gut[slot, 0], o.gut[slot, 1] = o.gut[slot, 0], o.gut[slot, 1], food, poison
     water = land[WATER, y, x] * o.gulp if o.action[DRINK] > ZERO else ZERO
-    o.x, o.y = wrap(o.x + int(o.action[MOVE_X]), law.side), wrap(o.y + int(o.action[MOVE_Y]), law.side)
+    o.x, o.y = wrap(o.x + int(o.action[MOVE_X]), config.side), wrap(o.y + int(o.action[MOVE_Y]), config.side)
 
     acts = abs(o.action[MOVE_X]) + abs(o.action[MOVE_Y])
     for j in range(2, OUTPUTS):
         acts += max(o.action[j], ZERO)
     wear = f32(o.age) / o.lifespan
-    cost = o.upkeep * (ONE + wear * wear) + law.effort * acts
-    cost += (law.flat_cost if law.plastic else ZERO) + o.bill
+    cost = o.upkeep * (ONE + wear * wear) + config.effort * acts
+    cost += (config.flat_cost if config.plastic else ZERO) + o.bill
     gain = min(food, o.store - o.energy)
-    hydration = min(o.hydration + water, ONE) - law.thirst * o.sweat
-    heat = o.heat + o.conductance * (land[CLIMATE, o.y, o.x] + law.season * sine - o.heat)
+    hydration = min(o.hydration + water, ONE) - config.thirst * o.sweat
+    heat = o.heat + o.conductance * (land[CLIMATE, o.y, o.x] + config.season * sine - o.heat)
     heat += max(o.action[REGULATE], ZERO) * o.regulation * (o.warmth - heat)
     strain = abs(heat - o.warmth)
-    damage = o.frailty * (poison + law.burn * max(strain - o.tolerance, ZERO))
+    damage = o.frailty * (poison + config.burn * max(strain - o.tolerance, ZERO))
     o.changes[0], o.changes[1] = gain - cost, hydration - o.hydration
     o.changes[2], o.changes[3] = damage, abs(o.heat - o.warmth) - strain
     o.energy += gain - cost
@@ -179,82 +184,71 @@ def act_and_metabolise(o: Any, land: Any, law: Any, sine: Any) -> None:
 
 
 @helper
-def learn(o: Any, following: Any, law: Any, w: Any) -> None:
+def learn(o: Any, following: Any, config: Any, w: Any) -> None:
     modulator = ZERO
     for j in range(4):
         modulator += o.reinforcement[j] * o.changes[j]
-    o.modulator = law.salience * modulator
-    centring = law.centring if law.centred else ZERO
-    for i in range(BELOW + ABOVE):
-        w.pre[i] = w.pre[i] - o.mean[i] if abs(w.pre[i] - o.mean[i]) > TINY else TINY
-        o.mean[i] += centring * w.pre[i]
-    step = splat(o.learning_rate * (o.heard if law.shuffled else o.modulator))
-    moved = splat(ZERO)
-    for i in range(BELOW):
-        pre, row = splat(w.pre[i]), splat(ZERO)
-        for j in range(0, HIDDEN, WIDTH):
-            row = row + reinforce(o, law, i * HIDDEN + j, pre * load(w.post, j), step)
-        moved = moved + row
-        for line in range(5):  # the memory bus would idle here: fetch the whole of the next record
-            prefetch(following.acquired, LINE * (5 * i + line))
-    for i in range(ABOVE):
-        coincidence = splat(w.pre[BELOW + i]) * load(w.post, HIDDEN)
-        moved = moved + reinforce(o, law, FIRST + i * OUTPUTS, coincidence, step)
-        prefetch(following.acquired, LINE * (5 * BELOW + i))
-    store(w.sums, 0, moved)
-    moved_in_all = ZERO
-    for j in range(WIDTH):
-        moved_in_all += w.sums[j]
-    o.bill = law.change_cost * moved_in_all
+    o.modulator = config.salience * modulator
+    if config.centred:
+        for i in range(BELOW + ABOVE):
+            w.pre[i] -= o.mean[i]
+            o.mean[i] += config.centring * w.pre[i]
+    numbers = o.heard if config.shuffled else o.modulator, config.trace_clip, config.weight_clip
+    moved = update(config.synapses, o, following, w.pre, w.post, numbers)
+    w.failed[0] |= moved < ZERO
+    o.bill = config.change_cost * moved
 
 
 @helper
-def live(organisms: Any, start: Any, stop: Any, land: Any, law: Any, w: Any, tick: Any) -> None:
-    angle = 2 * np.pi * tick / law.year
+def live(organisms: Any, start: Any, stop: Any, land: Any, config: Any, w: Any, tick: Any) -> None:
+    angle = 2 * np.pi * tick / config.year
     sine, cosine = f32(np.sin(angle)), f32(np.cos(angle))
+    toxin = config.toxin * f32(min((tick + 1) / (config.onset + 1), 1))
+    flushed = flush_denormals(True)  # idle traces decay into them
     onward = 1 - 2 * (tick % 2)  # sweep to and fro, so as to begin with whoever is still in the cache
     for n in range(stop - start):
         i = start + n if onward > 0 else stop - 1 - n
         o = organisms[i]
-        sense(o, land, law, w, sine, cosine)
-        think(o, law, w, tick)
-        act_and_metabolise(o, land, law, sine)
-        if law.plastic:
-            learn(o, organisms[min(max(i + onward, start), stop - 1)], law, w)
+        sense(o, land, config, w, sine, cosine)
+        think(o, config, w, tick)
+        act_and_metabolise(o, land, config, sine, toxin)
+        if config.plastic:
+            learn(o, organisms[min(max(i + onward, start), stop - 1)], config, w)
+    flush_denormals(flushed)
 
 
 @helper
-def doomed(o: Any, law: Any) -> bool:
-    return not law.assay and (min(o.energy, o.hydration, o.health) <= ZERO or o.age >= o.lifespan)
+def doomed(o: Any, config: Any) -> bool:
+    return not config.assay and (min(o.energy, o.hydration, o.health) <= ZERO or o.age >= o.lifespan)
 
 
 @helper
-def settle_and_die(organisms: Any, count: Any, land: Any, law: Any) -> Any:
+def settle_and_die(organisms: Any, count: Any, land: Any, config: Any) -> Any:
     alive = 0
     for i in range(count):
         o = organisms[i]
         for line in range(4):  # records lie too far apart for the processor to see the next one coming
             prefetch(organisms[min(i + 8, count - 1)].action, LINE * line)
         if o.bitten >= 0:
-            land[RIPENESS, o.bitten // law.side, o.bitten % law.side] = ZERO
+            land[RIPENESS, o.bitten // config.side, o.bitten % config.side] = ZERO
         land[SCENT, o.y, o.x] += max(o.action[MARK], ZERO) * o.musk
         o.heard = organisms[(i if i else count) - 1].modulator
-        if law.assay and min(o.energy, o.hydration, o.health) <= ZERO:
+        if config.assay and min(o.energy, o.hydration, o.health) <= ZERO:
             o.rescues += 1
-            o.energy = o.energy if o.energy > ZERO else HALF
-            o.hydration = o.hydration if o.hydration > ZERO else HALF
-            o.health = o.health if o.health > ZERO else HALF
-        alive += not doomed(o, law)
-    regrowth, fade = law.regrowth, law.scent_decay
-    for y in range(law.side):
-        for x in range(law.side):
+            o.energy = o.energy if o.energy > ZERO else RESTORED
+            o.hydration = o.hydration if o.hydration > ZERO else RESTORED
+            o.health = o.health if o.health > ZERO else RESTORED
+        alive += not doomed(o, config)
+    regrowth, fade = config.regrowth, config.scent_decay
+    for y in range(config.side):
+        for x in range(config.side):
             land[RIPENESS, y, x] = min(land[RIPENESS, y, x] + regrowth * land[FERTILITY, y, x], ONE)
-            land[SCENT, y, x] = min(max(land[SCENT, y, x] * fade, f32(1e-6)), ONE)
+            land[SCENT, y, x] = min(max(land[SCENT, y, x] * fade, f32(MIN_SCENT)), ONE)
             land[CROWD, y, x] = ZERO
     mover = alive
     for i in range(alive):
-        if doomed(organisms[i], law):
-            while doomed(organisms[mover], law):
+        if doomed(organisms[i], config):
+            while doomed(organisms[mover], config):
                 mover += 1
             organisms[i] = organisms[mover]
             mover += 1
@@ -263,19 +257,35 @@ def settle_and_die(organisms: Any, count: Any, land: Any, law: Any) -> Any:
 
 
 @numba.njit(**OPTIONS, cache=True, parallel=True)
-def ticks(organisms: Any, land: Any, laws: Any, scratch: Any, start: int, stop: int) -> tuple[int, int]:
+def ticks(organisms: Any, land: Any, constants: Any, scratch: Any, start: int, stop: int) -> tuple[int, int]:
     count, work, threads = len(organisms), 0, len(scratch)
     for tick in range(start, stop):
         work += count
         for t in numba.prange(threads):
-            live(organisms, count * t // threads, count * (t + 1) // threads, land, laws[0], scratch[t], tick)
-        count = settle_and_die(organisms, count, land, laws[0])
+            live(
+                organisms,
+                count * t // threads,
+                count * (t + 1) // threads,
+                land,
+                constants[0],
+                scratch[t],
+                tick,
+            )
+        count = settle_and_die(organisms, count, land, constants[0])
     return count, work
 
 
+def _address(rule: Rule) -> int:
+    return synapses.compiled(rule.program(), tuple(rule.genes)).address
+
+
+_built_in_address = cache(_address)  # a reader's rule is read anew each time, since it may use a variable
+
+
 @lru_cache(maxsize=16)
-def _law(config: Config, key: np.uint64) -> np.ndarray:
-    values = vars(config) | {"centred": config.rule == "centred", "key": key}
+def _constants(config: Config, key: np.uint64, address: int) -> np.ndarray:
+    values = vars(config) | {"centred": config.learning_rule.centred, "key": key, "synapses": address}
+    del values["switch"]  # a number or a word, and none of the kernel's business
     types = {float: "f4", int: "i8", bool: "?", np.uint64: "u8"}
     fields = [(name, types[type(value)]) for name, value in values.items() if type(value) in types]
     return np.array([tuple(values[name] for name, _ in fields)], np.dtype(fields, align=True))
@@ -285,10 +295,14 @@ def advance(
     o: np.ndarray, land: np.ndarray, config: Config, key: np.uint64, start: int, stop: int
 ) -> tuple[int, int]:
     """As `stages.advance`, on up to `numba.get_num_threads()` threads."""
-    allowed = numba.get_num_threads()
-    threads = max(1, min(allowed, len(o) // PER_THREAD))
-    numba.set_num_threads(threads)
+    address = (_built_in_address if isinstance(config.rule, str) else _address)(config.learning_rule)
+    constants, allowed = _constants(config, key, address), numba.get_num_threads()
+    scratch = np.zeros(max(1, min(allowed, len(o) // PER_THREAD)), SCRATCH)
+    numba.set_num_threads(len(scratch))
     try:
-        return ticks(o, land, _law(config, key), np.zeros(threads, SCRATCH), start, stop)
+        result = ticks(o.view(ORGANISM), land, constants, scratch, start, stop)
     finally:
         numba.set_num_threads(allowed)
+    if scratch["failed"].any():
+        raise not_a_number(config)
+    return result
