@@ -56,6 +56,23 @@ def test_clock_gate_and_gain_each_regrow_the_organism(lab, tmp_path):
     page.screenshot(path=tmp_path / "timer.png")
 
 
+def test_another_part_silenced_grows_another_organism(lab, tmp_path):
+    page = lab(IMPORTS, "widgets.silencer(w)")
+    changes(page, lambda: page.get_by_label("step", exact=True).fill("32"))
+    changes(page, lambda: page.locator(".widget-dropdown select").select_option(label="unit 40"))
+    expect(page.locator(".nca-player")).to_contain_text("without unit 40")
+    page.screenshot(path=tmp_path / "silencer.png")
+
+
+def test_a_wounds_shape_size_and_place_each_change_the_film(lab, tmp_path):
+    page = lab(IMPORTS, "widgets.wound_lab({'a': nca.load('snail-persistent'), 'b': w}, at=96)")
+    changes(page, lambda: page.get_by_label("step", exact=True).fill("1"))
+    changes(page, lambda: page.locator(".widget-dropdown select").select_option(label="hole"))
+    for index, value in enumerate([50, 3]):
+        changes(page, lambda index=index, value=value: type_into_slider(page, index, value))
+    page.screenshot(path=tmp_path / "wounds.png")
+
+
 def test_the_animation_ends_on_the_last_state(tmp_path):
     w = nca.load("snail-growing")
     with Image.open(figures.save_animation([w, w], tmp_path / "a.gif", last=96)) as gif:

@@ -8,7 +8,7 @@ import numpy as np
 from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.nca.growth import grow, numbers
 from weightbook.nca.measures import compare
-from weightbook.nca.timer import Timer, confine
+from weightbook.nca.timer import Timer, confine, silence
 from weightbook.nca.weights import ALPHA, LIVING, Weights
 
 
@@ -99,6 +99,12 @@ def silence_channel(w: Weights, channel: int) -> Weights:
     kept = np.eye(len(w.b2))
     kept[whole_number("channel", channel, 0, len(kept) - 1)] = 0
     return with_arrays(w, confine(w, kept))
+
+
+def silencings(w: Weights) -> dict[str, Weights]:
+    """The network without each one of its parts: "channel 0" onwards, then "unit 0" onwards."""
+    channels = {f"channel {k}": silence_channel(w, k) for k in range(len(w.b2))}
+    return channels | {f"unit {k}": silence(w, [k]) for k in range(len(w.b1))}
 
 
 def jitter(w: Weights, scale: float, seed: int, relative: bool = False) -> Weights:

@@ -13,18 +13,23 @@ from weightbook.nca.growth import fate, grow, picture
 from weightbook.nca.weights import Weights
 
 
+def _cropped(states: np.ndarray) -> np.ndarray:
+    """States (…, rows, columns, channels) without the border that all of them leave empty."""
+    occupied = np.argwhere(states.any(axis=(*range(states.ndim - 3), -1)))
+    border = max(0, min(occupied.min(), (states.shape[-3:-1] - occupied).min() - 1)) if len(occupied) else 0
+    return states[..., border : -border or None, border : -border or None, :]
+
+
 def gallery(
     title: str, rows: Mapping[str, Iterable[np.ndarray]], columns: Sequence[str], inches: float = 1.45
 ) -> None:
     """Show states in labelled rows and columns, all cropped alike to what any of them occupies."""
     states = np.array([[state[..., :4] for state in row] for row in rows.values()])
-    occupied = np.argwhere(states.any(axis=(0, 1, 4)))
-    border = max(0, min(occupied.min(), (states.shape[2:4] - occupied).min() - 1)) if len(occupied) else 0
-    crop = slice(border, -border or None)
+    states = _cropped(states)
     size = max(inches * len(columns) + 0.4, 5.5), inches * len(rows) + 0.6
     figure, axes = plt.subplots(*states.shape[:2], figsize=size, squeeze=False)
     for (r, c), axis in np.ndenumerate(axes):
-        axis.imshow(picture(states[r, c, crop, crop]))
+        axis.imshow(picture(states[r, c]))
         if (outcome := str(fate(states[r, c]))) != "alive":
             axis.text(0.5, 0.5, outcome, ha="center", va="center", color="#666666", transform=axis.transAxes)
         axis.set(xticks=[], yticks=[])
@@ -32,6 +37,22 @@ def gallery(
         axis.set_title("" if r else columns[c], parse_math=False)
         axis.set_ylabel("" if c else list(rows)[r], parse_math=False)
     figure.suptitle(title, parse_math=False)
+    plt.show()
+
+
+def sheet(title: str, states: Mapping[str, np.ndarray], columns: int = 16, border: int = 10) -> None:
+    """Many small labelled pictures, row by row, each without `border` cells of its grid's edge."""
+    tiles = picture(np.array(list(states.values())))[:, border : -border or None, border : -border or None]
+    rows, (_, height, width, _) = -(-len(tiles) // columns), tiles.shape
+    pixels = np.ones((rows * height, columns * width, 3))
+    _, axis = plt.subplots(figsize=(10, 10 * rows * height / (columns * width) + 0.4))
+    for place, (label, tile) in enumerate(zip(states, tiles, strict=True)):
+        top, left = place // columns * height, place % columns * width
+        pixels[top : top + height, left : left + width] = tile
+        axis.text(left, top + height - 2, label, fontsize=7.5, parse_math=False)
+    axis.imshow(pixels)
+    axis.set_axis_off()
+    axis.figure.suptitle(title, parse_math=False)
     plt.show()
 
 

@@ -12,8 +12,28 @@ class Record(NamedTuple):
 
 
 RECONSTRUCTED = {2, 5, 6, 7, 8, 9, 10}  # the report leaves details of these open
+FITTED = {14, 18, 32}  # our evaluator was chosen to match the figures of these
 
 # fmt: off
+# Each figure that the report prints, as it prints it: for both seeds, or as one number.
+FIGURES = {
+    (9, "iou"): (0.897, 0.895), (9, "rmse"): (0.189, 0.181),
+    (13, "mass"): (0.922, 0.914),
+    (14, "iou"): (0.920, 0.914), (14, "rmse"): (0.117, 0.111), (14, "mass"): (0.925,),
+    (17, "rmse"): (0.109, 0.103),
+    (18, "iou"): (0.929, 0.926), (18, "rmse"): (0.103, 0.098),
+    (19, "rmse"): (0.104, 0.101),
+    (22, "iou"): (0.931, 0.931),
+    (32, "iou"): (0.939, 0.940), (32, "rmse"): (0.101, 0.095), (32, "mass"): (0.978, 0.964),
+}
+
+# Where the report says that an edit moved a measure from its parent's: 1 is up, and −1 down.
+CHANGES = {
+    (13, "rmse"): -1, (14, "rmse"): -1, (14, "iou"): 1, (16, "iou"): -1, (17, "rmse"): -1,
+    (18, "rmse"): -1, (18, "iou"): 1, (20, "iou"): -1, (21, "iou"): -1, (22, "iou"): 1,
+    (23, "rmse"): 1, (32, "iou"): 1, (32, "mass"): 1, (33, "rmse"): 1,
+}
+
 RECORD = {
     1: Record(0, 0, "tie blue to red",
         "If blue is only a multiple of red, one coordinate of the state comes free.",

@@ -1,4 +1,4 @@
-"""Widgets that step through growth, the ledger of edits, and a timer's settings."""
+"""Widgets that step through growth, the ledger of edits, a timer's settings, silencing and wounds."""
 
 import html
 from collections.abc import Callable, Mapping
@@ -9,6 +9,7 @@ import ipywidgets as ui
 import matplotlib as mpl
 import numpy as np
 
+from weightbook.nca.damage import Wound, silencings
 from weightbook.nca.figures import life_steps, to_bytes, weight_change
 from weightbook.nca.growth import grow, picture
 from weightbook.nca.measures import Evaluation
@@ -114,3 +115,36 @@ def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
         ui.FloatLogSlider(timer.gain, min=-1, max=3.3, description="gain", **lazy),
     ]
     return controls.panel([[slider] for slider in sliders], update, player)
+
+
+def silencer(w: Weights, seed: int = 0) -> ui.VBox:
+    """Choose one unit or channel, and see the organism grow without it."""
+    steps, player = life_steps(256), Player()
+    unedited = _film(w, steps, seed)
+    silenced = silencings(w)
+
+    def update(part: str) -> None:
+        player.show({"unedited": unedited, f"without {part}": _film(silenced[part], steps, seed)}, steps)
+
+    return controls.panel([[ui.Dropdown(options=list(silenced), description="silence")]], update, player)
+
+
+def wound_lab(models: Mapping[str, Weights], seed: int = 0, at: int = 512) -> ui.VBox:
+    """Wound each adult alike, and play what follows."""
+    steps, player = [at + step for step in life_steps(384)], Player()
+    adults = [grow(w, at, seed, device="cpu")[0, 0] for w in models.values()]
+
+    def update(shape: str, percent: int, place: int) -> None:
+        starts = (Wound(shape, percent / 100)(adult, seed, place) for adult in adults)
+        films = {
+            name: picture(grow(w, steps, seed, start=start, start_step=at, channels=4, device="cpu")[0])
+            for (name, w), start in zip(models.items(), starts, strict=True)
+        }
+        player.show(films, steps)
+
+    rows = [
+        ui.Dropdown(options=["cut", "hole"], description="wound"),
+        ui.IntSlider(25, 5, 95, 5, description="% of body", continuous_update=False),
+        ui.IntSlider(0, 0, 20, description="place", continuous_update=False),
+    ]
+    return controls.panel([[control] for control in rows], update, player)
