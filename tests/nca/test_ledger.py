@@ -71,6 +71,14 @@ def test_a_dead_model_is_refused():
         nca.ledger(constant_update(c3=-1))
 
 
+def test_the_ledger_keeps_a_models_rule_and_refuses_another_network():
+    assert {edit.weights.rule.fire_rate for edit in nca.ledger(SNAIL.with_rule(fire_rate=0.6)).values()} == {
+        0.6
+    }
+    with pytest.raises(WeightbookError, match="make_persistent"):
+        nca.ledger(SNAIL.with_arrays(SNAIL.w1[:, :64], SNAIL.b1[:64], SNAIL.w2[:64], SNAIL.b2))
+
+
 @needs_published
 def test_model_a_is_the_reports_and_edit_32_holds():
     w = nca.load("lizard-growing")

@@ -96,21 +96,21 @@ def head_start(timer: Timer, depth: float) -> Weights:
 
 def silence_channel(w: Weights, channel: int) -> Weights:
     """No unit reads the channel, and none changes it."""
-    kept = np.eye(len(w.b2))
-    kept[whole_number("channel", channel, 0, len(kept) - 1)] = 0
-    return with_arrays(w, confine(w, kept))
+    kept = np.eye(w.channels)
+    kept[whole_number("channel", channel, 0, w.channels - 1)] = 0
+    return w.with_arrays(*confine(w, kept))
 
 
 def silencings(w: Weights) -> dict[str, Weights]:
     """The network without each one of its parts: "channel 0" onwards, then "unit 0" onwards."""
-    channels = {f"channel {k}": silence_channel(w, k) for k in range(len(w.b2))}
-    return channels | {f"unit {k}": silence(w, [k]) for k in range(len(w.b1))}
+    channels = {f"channel {k}": silence_channel(w, k) for k in range(w.channels)}
+    return channels | {f"unit {k}": silence(w, [k]) for k in range(w.units)}
 
 
 def jitter(w: Weights, scale: float, seed: int, relative: bool = False) -> Weights:
     """Add normal noise of standard deviation `scale` to every weight, or of `scale` times that weight."""
     rng = np.random.default_rng(seed)
-    return with_arrays(w, (a + scale * rng.standard_normal(a.shape) * (a if relative else 1) for a in w))
+    return w.with_arrays(*(a + scale * rng.standard_normal(a.shape) * (a if relative else 1) for a in w))
 
 
 def quantise(w: Weights, bits: int = 8, per_unit: bool = False) -> Weights:
@@ -121,9 +121,4 @@ def quantise(w: Weights, bits: int = 8, per_unit: bool = False) -> Weights:
         step = np.abs(array).max(axis=unit_axis if per_unit else None, keepdims=True).astype(float) / levels
         return np.round(array / np.where(step > 0, step, 1)) * step
 
-    return with_arrays(w, [rounded(w.w1, 0), rounded(w.b1), rounded(w.w2, 1), rounded(w.b2)])
-
-
-def with_arrays(w: Weights, arrays: Iterable[np.ndarray]) -> Weights:
-    w1, b1, w2, b2 = arrays
-    return replace(w, w1=w1, b1=b1, w2=w2, b2=b2)
+    return w.with_arrays(rounded(w.w1, 0), rounded(w.b1), rounded(w.w2, 1), rounded(w.b2))

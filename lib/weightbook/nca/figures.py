@@ -13,6 +13,10 @@ from weightbook.nca.growth import fate, grow, picture
 from weightbook.nca.weights import Weights
 
 
+def channel_names(count: int) -> list[str]:
+    return ["red", "green", "blue", "alpha", *(f"hidden {k}" for k in range(4, count))]
+
+
 def _cropped(states: np.ndarray) -> np.ndarray:
     """States (…, rows, columns, channels) without the border that all of them leave empty."""
     occupied = np.argwhere(states.any(axis=(*range(states.ndim - 3), -1)))

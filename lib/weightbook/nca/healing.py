@@ -11,7 +11,6 @@ import numpy as np
 
 from weightbook.common.errors import whole_number
 from weightbook.nca.anatomy import activations, observe
-from weightbook.nca.damage import with_arrays
 from weightbook.nca.growth import grow
 from weightbook.nca.measures import ADULT, compare, evaluate
 from weightbook.nca.persistence import SETTLED, Persistent
@@ -60,7 +59,7 @@ class PulseTimer(Timer):
         w1[: len(q), units], b1[units], w2[units] = -q, -depths, 0
         w2[units, self.coordinate.channel] = slopes
         w1[: len(q), relay], b1[relay] = 5 * self.gate * q, -self.rest  # a stopped cell ignores a pulse
-        return with_arrays(w, [w1, b1, w2, b2])
+        return w.with_arrays(w1, b1, w2, b2)
 
 
 def pulse(timer: Timer, room: Room) -> PulseTimer:

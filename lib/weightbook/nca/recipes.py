@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weightbook.common.errors import WeightbookError
 from weightbook.nca.anatomy import Anatomy, anatomy
 from weightbook.nca.damage import jitter
 from weightbook.nca.record import RECORD, Record
@@ -19,7 +20,7 @@ def without(direction: np.ndarray) -> np.ndarray:
 
 
 def conserve(w: Weights, direction: np.ndarray) -> Weights:
-    return Weights(w.w1, w.b1, w.w2 @ without(direction), w.b2 @ without(direction))
+    return w.with_arrays(w.w1, w.b1, w.w2 @ without(direction), w.b2 @ without(direction))
 
 
 def homeostat(w: Weights, unit: int, mode: np.ndarray, per_alpha: float = 0) -> Weights:
@@ -27,11 +28,11 @@ def homeostat(w: Weights, unit: int, mode: np.ndarray, per_alpha: float = 0) -> 
     w1, b1, w2, b2 = silence(w, [unit]).arrays()
     w1[STATE, unit], b1[unit], w2[unit] = mode, 10, -0.01 * mode
     w1[ALPHA, unit] -= per_alpha
-    return Weights(w1, b1, w2, b2 + 0.1 * mode)
+    return w.with_arrays(w1, b1, w2, b2 + 0.1 * mode)
 
 
 def reverse_units(w: Weights) -> Weights:
-    return Weights(w.w1[:, ::-1], w.b1[::-1], w.w2[::-1], w.b2)
+    return w.with_arrays(w.w1[:, ::-1], w.b1[::-1], w.w2[::-1], w.b2)
 
 
 def rescale(t: Timer, factor: float) -> Timer:
@@ -47,7 +48,7 @@ def rescale(t: Timer, factor: float) -> Timer:
 
 def recipes(w: Weights, a: Anatomy) -> dict[int, Weights | Timer]:
     unit = a.units
-    edit_1 = Weights(*confine(w, a.blue_from_red.projection))
+    edit_1 = w.with_arrays(*confine(w, a.blue_from_red.projection))
     edit_2 = Timer(
         w, a.blue_from_red, trigger_unit=unit[7], saturation_unit=unit[78], bias_unit=unit[115],
         drift=1e-5, threshold=0, width=1, gain=0.2, gate=2, pull=0.2
@@ -69,7 +70,7 @@ def recipes(w: Weights, a: Anatomy) -> dict[int, Weights | Timer]:
         pull=1,
     )
     edit_9 = replace(edit_8, threshold=1e-4, width=0.01, gain=100, pull=0)
-    edit_10 = Weights(*confine(w, without(a.quietest_hidden)))
+    edit_10 = w.with_arrays(*confine(w, without(a.quietest_hidden)))
     edit_11 = replace(edit_9, drift=1e-7, threshold=1e-5, width=1e-5, gain=1000, gate=500, pull=1)
     edit_12 = replace(edit_11, drift=2e-7)
     edit_13 = replace(edit_12, drift=3e-7)
@@ -107,7 +108,9 @@ class Edit:
 
 
 def ledger(w: Weights) -> dict[int, Edit]:
-    """The report's 36 edits, applied to any model."""
+    """The report's 36 edits, applied to any model with Distill's network."""
+    if not w.has_distill_network:
+        raise WeightbookError(f"The ledger is written for Distill's network, not {w}. Try `make_persistent`.")
     return {
         number: Edit(RECORD[number], made.weights, made)
         if isinstance(made, Timer)

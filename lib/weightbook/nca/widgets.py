@@ -10,16 +10,14 @@ import matplotlib as mpl
 import numpy as np
 
 from weightbook.nca.damage import Wound, silencings
-from weightbook.nca.figures import life_steps, to_bytes, weight_change
+from weightbook.nca.figures import channel_names, life_steps, to_bytes, weight_change
 from weightbook.nca.growth import grow, picture
 from weightbook.nca.measures import Evaluation
 from weightbook.nca.player import Player, png_url
 from weightbook.nca.recipes import Edit
 from weightbook.nca.timer import Timer, width_for
-from weightbook.nca.weights import CHANNELS, Weights
+from weightbook.nca.weights import Weights
 from weightbook.workbook import controls
-
-CHANNEL_NAMES = ["red", "green", "blue", "alpha", *(f"hidden {k}" for k in range(4, CHANNELS))]
 
 
 def _film(w: Weights, steps: list[int], seed: int) -> np.ndarray:
@@ -32,6 +30,7 @@ def growth(
     """Play and scrub the models side by side, as pictures, as any one channel, or as a timer's q."""
     steps, player, legend = life_steps(last), Player(), ui.Label()
     films = grow(list(models.values()), steps, seed, size, device="cpu")[:, 0]
+    names = channel_names(films.shape[-1])
     for film in films:
         for state in film:  # a frame at a time, here and below, so that a large grid needs no second copy
             np.nan_to_num(state, copy=False)
@@ -50,13 +49,13 @@ def growth(
                 "|q|: purple is newborn, blue is due, yellow is past it or has no timer.",
             )
         else:
-            k, colours = CHANNEL_NAMES.index(view), mpl.colormaps["bwr"]
+            k, colours = names.index(view), mpl.colormaps["bwr"]
             reach = max(float(np.median(np.abs(films[..., k]).max(axis=(-2, -1)))), 1e-3)
             paint = lambda state: colours(0.5 + 0.5 * state[..., k] / reach)  # noqa: E731
             legend.value = f"From −{reach:.2g} (blue) to {reach:.2g} (red)."
         player.show({name: map(paint, film) for name, film in zip(models, films, strict=True)}, steps)
 
-    views = ["picture", *(["timer"] if timer else []), *CHANNEL_NAMES]
+    views = ["picture", *(["timer"] if timer else []), *names]
     return controls.panel([[ui.Dropdown(options=views, description="view")]], update, player, legend)
 
 
@@ -97,11 +96,13 @@ def ledger_browser(
 
 def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
     """Move one of the ledger's bounded timers' clock, gate and gain, and see the organism regrown."""
-    steps, player = life_steps(512), Player()
+    steps, player, fire_rate = life_steps(512), Player(), timer.base.rule.fire_rate
     unedited = _film(timer.base, steps, seed)
 
     def update(age: int, gate: float, gain: float) -> None:
-        moved = replace(timer, drift=2 * timer.threshold / age, gate=gate, gain=gain, width=width_for(gain))
+        moved = replace(
+            timer, drift=timer.threshold / (age * fire_rate), gate=gate, gain=gain, width=width_for(gain)
+        )
         panels = {
             "unedited": unedited,
             f"clock {age} steps, gate {gate:.0f}, gain {gain:.3g}": _film(moved.weights, steps, seed),
@@ -110,7 +111,7 @@ def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
 
     lazy: dict[str, Any] = {"continuous_update": False, "layout": {"width": "512px"}}
     sliders = [
-        ui.IntSlider(round(2 * timer.threshold / timer.drift), 10, 400, description="clock", **lazy),
+        ui.IntSlider(round(timer.threshold / timer.drift / fire_rate), 10, 400, description="clock", **lazy),
         ui.FloatLogSlider(timer.gate, min=1, max=3.7, description="gate", readout_format=".0f", **lazy),
         ui.FloatLogSlider(timer.gain, min=-1, max=3.3, description="gain", **lazy),
     ]
