@@ -1,15 +1,59 @@
 """The live world, in a real browser."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
-from weightbook.plasticity import REDUCED, World, probe
+from weightbook.plasticity import REDUCED, TOXIC, World, probe
+from weightbook.plasticity.figures import paint
+from weightbook.plasticity.live import LiveWorld, inspect
 
 IMPORTS = """from dataclasses import replace
-from weightbook.plasticity import REDUCED, World
+from weightbook.plasticity import REDUCED, TOXIC, World, rule
 from weightbook.plasticity.widgets import LiveWorld"""
+LEAKY = """@rule(genes={"leak": (0, 0.1)})
+def leaky(pre, post, trace, weight, modulator, genes):
+    return trace, genes.learning_rate * modulator * pre * post - genes.leak * weight
+LiveWorld(World(replace(TOXIC, rule=leaky)))"""
+PAUSE = """(live) => {
+    live.querySelector("button").click();
+    return live.querySelector(".status").textContent;
+}"""
+PLAY = {"ticks": 5, "frames": 10, "selected": None, "playing": True, "rewind": False, "seek": False}
+REWIND = PLAY | {"ticks": 0, "frames": 1, "playing": False, "rewind": True}
+
+
+@pytest.mark.parametrize("seconds", [0, 100])
+def test_pause_takes_the_world_back_to_the_tick_on_show(monkeypatch, seconds):
+    monkeypatch.setattr("weightbook.plasticity.live.CHECKPOINT_EVERY", seconds)
+    live, twin = LiveWorld(World(REDUCED, seed=3)), World(REDUCED, seed=3).run(165)
+    for shown in 0, 5, 55, 105, 155:
+        live.frames(PLAY | {"shown": shown})
+    assert live.world.tick == 250
+    live.frames(REWIND | {"shown": 165})
+    for world in live.world, twin:
+        world.run(60)
+    assert live.world.organisms.tobytes() == twin.organisms.tobytes()
+    assert (live.world.land == twin.land).all() and live.world.organism_ticks == twin.organism_ticks
+
+    live.frames(PLAY | {"shown": 225})
+    live.world.run(25)  # from a cell
+    assert live.frames(REWIND | {"shown": 230})[0]["census"]["tick"] == 300
+
+
+def test_the_panel_calls_poison_what_injures():
+    world = World(replace(TOXIC, burn=0), seed=3)
+    facts = {who: dict(inspect(world, who)["facts"]) for who in range(world.population)}
+    picture, before = paint(world), world.organisms.copy()
+    ate = [o for o in world.run(1).organisms if o["bitten"] >= 0]
+    assert len(ate) > 20
+    for o in ate:
+        colour, _, meaning = facts[o["id"]]["underfoot"].split(",")[0].split()
+        red, green, _ = picture[before["y"][o["id"]], before["x"][o["id"]]]
+        assert (colour == "green") == (green > red)
+        assert (o["health"] < 1) == (meaning == "(poison)") == (colour in facts[o["id"]]["its poison"])
 
 
 def test_step_click_play_pause_and_extinction(lab):
@@ -17,6 +61,7 @@ def test_step_click_play_pause_and_extinction(lab):
         IMPORTS,
         "LiveWorld(World(REDUCED, seed=3).run(50))",
         "LiveWorld(World(replace(REDUCED, regrowth=0)))",
+        LEAKY,
     )
     live, barren = page.locator(".live-world").nth(0), page.locator(".live-world").nth(1)
     status, panel, patience = live.locator(".status"), live.locator(".panel"), {"timeout": 120_000}
@@ -47,11 +92,24 @@ def test_step_click_play_pause_and_extinction(lab):
     live.get_by_label("Speed").select_option("100")
     live.get_by_role("button", name="Play").click()
     expect(panel).to_contain_text("has died", **patience)
-    live.get_by_role("button", name="Pause").click()
-    page.wait_for_timeout(1500)  # frames already on their way
-    paused = status.inner_text()
+    expect(panel).to_contain_text(f"learning rate{shown['learning rate'][0]}")
+
+    live.get_by_label("Speed").select_option("1")
     page.wait_for_timeout(500)
+    paused = live.evaluate(PAUSE)
+    page.wait_for_timeout(1000)
     assert status.inner_text() == paused
+    live.get_by_role("button", name="Step").click()
+    twin.run(int(re.findall(r"Tick (\d+)", paused.replace(",", ""))[0]) + 1 - twin.tick)
+    expect(status).to_contain_text(f"Tick {twin.tick:,}: {twin.population} alive", **patience)
+
+    toxic = page.locator(".live-world").nth(2)
+    expect(toxic.locator(".status")).to_contain_text("Tick 0:", **patience)
+    toxic.locator("canvas").first.click()
+    toxic.get_by_role("button", name="Next fruit").click()
+    expect(toxic.locator(".status")).not_to_contain_text("Tick 0:", **patience)
+    expect(toxic.locator(".panel")).to_contain_text(re.compile(r"underfoot\w+ fruit \(.*ruleleaky.*leak0\.0"))
+    expect(toxic.locator("canvas")).to_have_count(5)  # the map, and a chart more for the rule's genes
 
     barren.get_by_label("Speed").select_option("100")
     barren.get_by_role("button", name="Play").click()

@@ -10,6 +10,7 @@ from weightbook.plasticity.land import CLIMATE, KIND, RIPENESS, WATER
 from weightbook.plasticity.world import World
 from weightbook.workbook.plots import BLUE, GREEN, ORANGE
 
+FRUITS = ("green", "orange")  # by kind, as `paint` colours them
 LEGEND = "green and orange: the two fruits; blue: water; darker ground: warmer; black: organisms"
 
 

@@ -2,15 +2,7 @@
 // so play cannot outrun drawing.
 const BATCH = 10; // frames to a request in play: a message costs far more than a frame
 const SIZE = 480;
-const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7"];
-// Each chart's lines: label, name in the census, and the value that it is drawn as a share of.
-const CHARTS = {
-  "Population": [["alive", "population", 1]],
-  "Learning genes, share of range": [
-    ["rate", "learning_rate", 0.05], ["scale", "plasticity_scale", 1], ["decay", "trace_decay", 0.95],
-  ],
-  "Reinforcement weights": ["energy", "hydration", "damage", "comfort"].map((name) => [name, name, 1]),
-};
+const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#666666"];
 
 function add(parent, tag, properties = {}, style = "") {
   const element = Object.assign(parent.appendChild(document.createElement(tag)), properties);
@@ -50,7 +42,8 @@ function drawMap(canvas, frame, organisms) {
 
 function drawChart(canvas, title, lines, history) {
   const pen = penOf(canvas), { width, height } = canvas, left = 40, top = 34, bottom = height - 16;
-  const values = lines.flatMap(([, name, range]) => history.map((row) => row[name] / range));
+  const level = (row, [, name, from, to]) => (row[name] - from) / (to - from || 1);
+  const values = lines.flatMap((line) => history.filter((row) => row[line[1]] !== null).map((row) => level(row, line)));
   const low = Math.min(0, ...values), high = Math.max(1e-9, ...values);
   const first = history[0].tick, last = history.at(-1).tick;
   Object.assign(pen, { fillStyle: "white", font: "11px sans-serif", textAlign: "left", lineWidth: 1.5 });
@@ -61,29 +54,30 @@ function drawChart(canvas, title, lines, history) {
   pen.fillText(short(low), 0, bottom);
   pen.fillText(`ticks ${short(first)} to ${short(last)}`, left, height - 3);
   let at = left;
-  lines.forEach(([label, name, range], number) => {
-    pen.fillStyle = pen.strokeStyle = COLOURS[number];
+  lines.forEach((line, number) => {
+    const [label, name] = line;
+    pen.fillStyle = pen.strokeStyle = COLOURS[number % COLOURS.length];
     pen.fillText(label, at, 26);
     at += pen.measureText(label).width + 8;
     pen.beginPath();
     for (const row of history.filter((row) => row[name] !== null)) {
       const x = left + ((width - left - 4) * (row.tick - first)) / Math.max(1, last - first);
-      pen.lineTo(x, bottom - ((bottom - top) * (row[name] / range - low)) / (high - low));
+      pen.lineTo(x, bottom - ((bottom - top) * (level(row, line) - low)) / (high - low));
     }
     pen.stroke();
   });
 }
 
-function drawPanel(panel, { selected, inspection }) {
+// `inspection` is the last one that came for the selected organism, so that its panel outlives it.
+function drawPanel(panel, { selected, inspection: alive }, inspection) {
   panel.replaceChildren();
-  const state = selected === null ? "Click an organism." : `Organism ${selected}${inspection ? "" : " has died."}`;
-  add(panel, "b", { textContent: state });
+  const fate = alive ? "" : ` has died.${inspection ? ` Last seen at tick ${short(inspection.tick)}:` : ""}`;
+  add(panel, "b", { textContent: selected === null ? "Click an organism." : `Organism ${selected}${fate}` });
   if (!inspection) return;
   const outputs = inspection.outputs.map(([name, full, bare, flipped]) => [
     name, full.toFixed(5), bare.toFixed(5), flipped ? "flipped" : "",
   ]);
-  const facts = inspection.facts.map(([name, value]) => [name, short(value)]);
-  for (const rows of [facts, [["output", "with acquired", "without", ""], ...outputs]]) {
+  for (const rows of [inspection.facts, [["output", "with acquired", "without", ""], ...outputs]]) {
     const table = add(panel, "table", {}, "width:100%;margin-top:8px;font-variant-numeric:tabular-nums");
     for (const row of rows) {
       const line = table.insertRow();
@@ -99,69 +93,78 @@ function render({ model, el }) {
   const legend = add(root, "div", {}, "margin-bottom:6px"), below = add(root, "div", {}, row);
   const play = add(controls, "button", { textContent: "Play" }, "width:60px");
   const step = add(controls, "button", { textContent: "Step" }, "width:60px");
+  const seek = add(controls, "button", {
+    textContent: "Next fruit", title: "Run until the selected organism stands on a ripe fruit", disabled: true,
+  });
   const speed = add(controls, "select", { ariaLabel: "Speed" });
   for (const n of [1, 5, 20, 100]) speed.add(new Option(`${n} tick${n > 1 ? "s" : ""} a frame`, n));
   const status = add(controls, "span", { className: "status", textContent: "Waiting for the kernel…" });
   const map = add(middle, "canvas", { width: SIZE, height: SIZE }, "cursor:crosshair;max-width:100%");
   const panel = add(middle, "div", { className: "panel" }, "width:310px");
-  const charts = Object.entries(CHARTS).map((chart) => [add(below, "canvas", { width: 260, height: 130 }), ...chart]);
 
-  const view = Math.random().toString(36); // several views of one widget each hear every reply
+  let view = Math.random(); // several views of one widget each hear every reply
   const queue = []; // frames that have come and are not yet drawn
-  let playing = false, waiting = false, owed = 0, selected = null, frame, organisms = [];
-  let history = [], gap = 1, detailsDue = 0;
+  let playing = false, waiting = false, owed = 0, seeking = false, selected = null, frame, organisms = [];
+  let charts, history = [], gap = 1, detailsDue = 0, lastSeen = null, drawing = false;
 
-  function request(steps) {
-    owed += steps;
+  function request(rewind = false) {
     const ticks = playing ? Number(speed.value) : Math.min(owed, 100);
     const frames = playing ? Math.min(BATCH, Math.ceil(100 / ticks)) : 1;
     if (waiting || queue.length > (playing ? frames : 0)) return;
-    waiting = true;
-    owed = playing ? 0 : owed - ticks;
-    model.send({ view, ticks, frames, selected });
+    model.send({ view, ticks, frames, selected, playing, rewind, seek: seeking, shown: frame?.census.tick ?? 0 });
+    [waiting, seeking, owed] = [true, false, playing ? 0 : owed - ticks];
   }
 
-  function setPlaying(value) {
-    playing = value;
+  // Whatever the reader does, they do to the frame on show. In play, drop those that were made ahead of it.
+  function act(thenPlay) {
+    const rewind = playing;
+    if (rewind) [view, waiting, queue.length] = [Math.random(), false, 0];
+    playing = thenPlay;
     play.textContent = playing ? "Pause" : "Play";
+    request(rewind);
   }
 
   function drawDetails() {
     detailsDue = performance.now() + 250; // in play, no faster than they can be read
     legend.textContent = frame.legend;
-    drawPanel(panel, frame);
+    seek.disabled = !frame.inspection;
+    drawPanel(panel, frame, lastSeen?.id === frame.selected ? lastSeen : null);
     for (const chart of charts) drawChart(...chart, history);
   }
 
   function receive(reply) {
     if (reply.view !== view) return;
     waiting = false;
-    if (!queue.length) requestAnimationFrame(draw);
+    charts ??= Object.entries(reply.charts).map((chart) => [add(below, "canvas", { width: 260, height: 130 }), ...chart]);
     queue.push(...reply.frames);
+    if (!drawing) drawing = requestAnimationFrame(draw);
   }
 
   function draw() {
+    drawing = queue.length > 1 && requestAnimationFrame(draw);
+    if (!queue.length) return;
     frame = queue.shift();
     organisms = new Uint32Array(bytes(frame.organisms).buffer);
+    lastSeen = frame.inspection ?? lastSeen;
     const { tick, population, generation } = frame.census;
     if (!history.length || tick >= history.at(-1).tick + gap) history.push(frame.census);
     if (history.length > 400) [history, gap] = [history.filter((_, i) => i % 2 === 0), (tick - history[0].tick) / 200];
     const life = population ? `${short(population)} alive, generation ${generation.toFixed(1)}` : "extinct";
     status.textContent = `Tick ${short(tick)}: ${life}`;
-    if (!population) setPlaying(false);
+    if (!population && playing) act(false);
     drawMap(map, frame, organisms);
     if (!playing || performance.now() > detailsDue) drawDetails();
-    if (queue.length) requestAnimationFrame(draw);
-    if (playing || owed || selected !== frame.selected) request(0);
+    if (playing || owed || seeking || selected !== frame.selected) request();
   }
 
-  play.onclick = () => {
-    setPlaying(!playing);
-    request(0);
-  };
+  play.onclick = () => act(!playing);
   step.onclick = () => {
-    setPlaying(false);
-    request(1);
+    owed++;
+    act(false);
+  };
+  seek.onclick = () => {
+    seeking = true;
+    act(false);
   };
   map.onclick = ({ offsetX, offsetY }) => {
     if (!frame) return;
@@ -171,12 +174,12 @@ function render({ model, el }) {
       const distance = Math.hypot(organisms[i] - x, organisms[i + 1] - y);
       if (distance < nearest) [nearest, selected] = [distance, organisms[i + 2]];
     }
-    request(0);
+    act(playing);
   };
   model.on("msg:custom", receive);
-  request(0);
+  request();
   return () => {
-    setPlaying(false);
+    playing = false;
     model.off("msg:custom", receive);
   };
 }

@@ -14,5 +14,5 @@ def portrait(world: World, organism_id: int) -> HTML:
     if not (panel := inspect(world, organism_id)):
         return plots.table([], f"Organism {organism_id} is not alive.")
     columns = ["output", "with acquired weights", "without", "action flipped"]
-    caption = "; ".join(f"{name}: {value:.3g}" for name, value in panel["facts"])
+    caption = "; ".join(f"{name}: {value}" for name, value in panel["facts"])
     return plots.table([dict(zip(columns, row, strict=True)) for row in panel["outputs"]], caption)
