@@ -7,14 +7,15 @@ from pathlib import Path
 
 from weightbook.cli import catalogue, pages
 from weightbook.common import files
-from weightbook.workbook import claims
+from weightbook.workbook import claims, results
 
 REFERENCE, README = files.shipped("outputs/reference"), files.shipped("README.md")
+OUT = "outputs/runs/full"  # stands for the folder that the run was made in
 PREFACE = """# Reference results
 
 The `full` profile on the published data. Each notebook's folder has the notebook as it was executed, and its
 `results.json`, which also names the versions used. `index.html` shows the claims below with their rules,
-offline. [The manual](../../docs/formats.md#resultsjson-format-1) explains verdicts and bases.
+offline. [The manual](../../docs/formats.md#resultsjson) explains verdicts and bases.
 `make reference` writes this page.
 """
 
@@ -28,16 +29,16 @@ def table(rows):
 
 def derived():
     """Each file that follows from the reference results, and what it should hold."""
-    run = claims.read_run(REFERENCE)
+    run = results.read_run(REFERENCE)
     page, counts = PREFACE, "| Notebook | Verdicts (basis) |\n| --- | --- |\n"
-    for name, results in run.items():
-        page += f"\n## [{name}]({name}/{name}.ipynb)\n\n{claims.tally(results.claims).capitalize()}.\n"
-        if results.claims:
-            rows = [{k: v for k, v in claim.row().items() if k != "rule"} for claim in results.claims]
-            page += f"\n{table(rows)}"
-            counts += (
-                f"| [{name}](outputs/reference/{name}/{name}.ipynb) | {claims.tally(results.claims)} |\n"
+    for name, each in run.items():
+        page += f"\n## [{name}]({name}/{name}.ipynb)\n"
+        for heading, rows in claims.tables(each.claims).items():
+            page += (
+                f"\n{heading}:\n\n{table([{k: v for k, v in row.items() if k != 'rule'} for row in rows])}"
             )
+        if each.claims:
+            counts += f"| [{name}](outputs/reference/{name}/{name}.ipynb) | {claims.tally(each.claims)} |\n"
     before, _, after = README.read_text("utf-8").split(mark := "<!-- verdicts -->\n")
     return {
         REFERENCE / "index.html": pages.index(REFERENCE),
@@ -48,7 +49,11 @@ def derived():
 
 if __name__ == "__main__":
     for path in catalogue.find(sys.argv[2:]) if sys.argv[1:] else ():
-        for file in f"{path.stem}/{path.name}", f"{path.stem}/results.json":
-            files.write(REFERENCE / file, Path(sys.argv[1], file).read_bytes())
+        source = Path(sys.argv[1], path.stem)
+        run = results.read(source)
+        text = (source / path.name).read_text("utf-8").replace(run.parameters["OUT"], OUT)
+        kept = {path.name: files.sha256(files.write(REFERENCE / path.stem / path.name, text))}
+        run = run.model_copy(update={"files": kept, "parameters": run.parameters | {"OUT": OUT}})
+        run.write(REFERENCE / path.stem)
     for path, content in derived().items():
         files.write(path, content)

@@ -4,23 +4,26 @@ import sys
 
 import nbformat
 
-CLAIM = "run.claim('even', '<script>x</script>', basis='analogue', verdict=verdict(run.seed % 2 == 0))"
+CLAIM = "run.claim('even', '<script>x</script>', run.seed % 2, below=1)"
+
+
+def write(path, *sources, tags=()):
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    for cell, tag in zip(cells, tags, strict=False):
+        cell.metadata.tags = [tag]
+    path.parent.mkdir(exist_ok=True)
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
+    return path
 
 
 def tiny(folder, name, *body, after=()):
-    start = "from weightbook.workbook.claims import verdict\nfrom weightbook.workbook.notebook import start\n"
-    start += f"run = start({name!r}, globals(), takes={{'full': '1 s'}}, uses_gpu=False)"
-    sources = ("pass", "SEED = 0\nOUT = 'out'", start, *body, "run.finish()", *after)
-    cells = [nbformat.v4.new_code_cell(source) for source in sources]
-    cells[0].metadata.tags, cells[1].metadata.tags = ["setup"], ["parameters"]
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / f"{name}.ipynb"
+    start = (
+        f"from weightbook.workbook.notebook import start\nrun = start({name!r}, globals(), uses_gpu=False)"
     )
-    return folder / f"{name}.ipynb"
+    sources = ("pass", "SEED = 0\nOUT = 'out'", start, *body, "run.finish()", *after)
+    return write(folder / f"{name}.ipynb", *sources, tags=["setup", "parameters"])
 
 
 def command(path, **parameters):
-    """`weightbook run`, for a notebook that is not in the catalogue."""
-    code = "from pathlib import Path; from weightbook.cli import runner; "
-    return [sys.executable, "-c", code + f"exit(runner.run([Path({str(path)!r})], {parameters!r}) or 0)"]
+    pairs = [word for name, value in parameters.items() for word in ("-p", name, value)]
+    return [sys.executable, "-m", "weightbook", "run", path, *pairs]

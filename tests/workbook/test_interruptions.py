@@ -13,14 +13,14 @@ import pytest
 
 from toys import CLAIM, command, tiny
 from weightbook.cli import catalogue
-from weightbook.workbook import claims, data
+from weightbook.workbook import data, results
 
 JOBS = """
 import os, time
 def square(n, seed):
     with open("begun", "a") as log:
         print(n, end="", file=log)
-    while n == 2 and os.path.exists("hold"):
+    while n == 2 and os.path.isdir("hold"):
         time.sleep(0.05)
     return n * n
 print(run.jobs(square, [{"n": n, "seed": run.seed} for n in range(4)], "", workers=1))
@@ -36,7 +36,11 @@ def wait_for(condition):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and "unfinished" not in str(path)
+    }
 
 
 def kill_with_kernel(process):
@@ -53,11 +57,11 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 def test_after_kill_9_the_rerun_repeats_only_the_job_under_way(tmp_path):
     run, begun = command(tiny(tmp_path, "1_a", JOBS), OUT="out"), tmp_path / "begun"
-    (tmp_path / "hold").touch()
+    (tmp_path / "hold").mkdir()
     first = subprocess.Popen(run)
     wait_for(lambda: begun.read_text() == "012")
     kill_with_kernel(first)
-    (tmp_path / "hold").unlink()
+    (tmp_path / "hold").rmdir()
     subprocess.run(run, check=True, timeout=120)
     assert begun.read_text() == "012" + "23"
     assert "[0, 1, 4, 9]" in (tmp_path / "out/1_a/1_a.html").read_text()
@@ -79,12 +83,12 @@ def test_kill_9_after_the_claims_leaves_the_earlier_run_whole_and_no_kernel(tmp_
 
 def test_a_second_run_waits_its_turn_and_the_folder_holds_one_whole_run(tmp_path):
     path = tiny(tmp_path, "1_a", JOBS, CLAIM)
-    (tmp_path / "hold").touch()
+    (tmp_path / "hold").mkdir()
     first = subprocess.Popen(command(path, OUT="out"), stdout=subprocess.PIPE, text=True)
     wait_for(lambda: (tmp_path / "begun").read_text() == "012")
     second = subprocess.Popen(command(path, OUT="out", SEED="1"), stdout=subprocess.PIPE, text=True)
     assert "Waiting for another run of 1_a" in second.stdout.readline()
-    (tmp_path / "hold").unlink()
+    (tmp_path / "hold").rmdir()
     assert "1 reproduced" in first.communicate()[0]
     assert "1 differs" in second.communicate()[0]
     assert json.loads((tmp_path / "out/1_a/results.json").read_text())["parameters"]["SEED"] == 1
@@ -121,7 +125,7 @@ def test_a_read_only_data_folder_serves_a_run_and_refuses_a_fetch(tmp_path):
     assert "Cannot fetch" in line and "Permission denied" in line
     assert "Permission denied" in weightbook("run", "00", "--out", folder / "runs").stderr
     assert weightbook("run", "00").returncode == 0
-    assert claims.read_run(tmp_path / "outputs/runs")["00_start_here"].data == (
+    assert results.read_run(tmp_path / "outputs/runs")["00_start_here"].data == (
         "published" if have else "bundled"
     )
     assert contents(folder) == before

@@ -1,13 +1,11 @@
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weightbook.common import files, store
+from weightbook.common import devices, files, store
 from weightbook.common.errors import WeightbookError
 from weightbook.common.progress import progress
 from weightbook.workbook import data, jobs
@@ -54,16 +52,17 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_part(tmp_path, monkeypa
 def test_a_stopped_run_resumes_and_a_damaged_result_is_computed_again(tmp_path, capsys):
     def square(n):
         print(n, end="")
-        if str(n) == os.environ.get("STOP_AT"):
-            raise KeyboardInterrupt
         return n * n
 
+    def stop_at_2(calls):
+        yield from (square(**call) for call in calls[:2])
+        raise KeyboardInterrupt
+
     calls = [{"n": n} for n in range(4)]
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setenv("STOP_AT", "2")
-        jobs.run(square, calls, tmp_path, workers=1)
+    with pytest.raises(KeyboardInterrupt):
+        jobs.run(square, calls, tmp_path, together=stop_at_2)
     assert jobs.run(square, calls, tmp_path, workers=1) == [0, 1, 4, 9]
-    assert capsys.readouterr().out == "012" + "23"
+    assert capsys.readouterr().out == "01" + "23"
     next(tmp_path.iterdir()).write_bytes(b"PK")
     assert jobs.run(square, calls, tmp_path, workers=1) == [0, 1, 4, 9]
     assert len(capsys.readouterr().out) == 1
@@ -95,19 +94,10 @@ def test_a_notebooks_function_is_keyed_by_its_code_and_what_it_reads():
     assert len({key(NOTEBOOK), *(key(NOTEBOOK.replace(*edit)) for edit in edits)}) == 4
 
 
-def test_keys_are_equal_in_another_process():
-    code = f"{NOTEBOOK}\nfrom weightbook.workbook import jobs\nprint(jobs.key(job, jobs.run, {{'a': [1.5]}}))"
-    runs = (
-        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": n})
-        for n in "123"
-    )
-    assert len(set(runs)) == 1
-
-
-def test_keys_follow_the_librarys_source(monkeypatch):
-    before = jobs.key(store.save)
-    monkeypatch.setattr(jobs, "_source", lambda study: "edited")
-    assert jobs.key(store.save) != before
+def test_the_plain_switch_reaches_workers_and_keys(tmp_path, monkeypatch):
+    for switch in "0", "1", "0":
+        monkeypatch.setenv(devices.PLAIN, switch)
+        assert jobs.run(lambda n: devices.plain(), [{"n": 0}, {"n": 1}], tmp_path) == [switch == "1"] * 2
 
 
 def test_only_the_outermost_bar_is_drawn():

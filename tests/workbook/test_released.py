@@ -8,7 +8,7 @@ import numpy as np
 
 from weightbook import lineages, nca, plasticity
 from weightbook.cli import pages
-from weightbook.workbook import claims
+from weightbook.workbook import results
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -33,5 +33,5 @@ def test_a_book():
 def test_results_are_read_and_indexed(tmp_path):
     (tmp_path / "03").mkdir()
     stored = json.loads(Path(shutil.copy(RELEASED / "results.json", tmp_path / "03")).read_bytes())
-    assert claims.read_run(tmp_path)["03"].model_dump(mode="json") == stored
+    assert results.read_run(tmp_path)["03"].model_dump(mode="json", exclude_unset=True) == stored
     assert all(claim["statement"] in pages.index(tmp_path) for claim in stored["claims"])

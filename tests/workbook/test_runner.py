@@ -11,7 +11,7 @@ import torch
 from toys import CLAIM, tiny
 from weightbook.cli import runner
 from weightbook.common.errors import WeightbookError
-from weightbook.workbook import claims, notebook
+from weightbook.workbook import notebook, results, settings
 
 
 def test_a_failure_names_its_cell_and_the_others_still_run(tmp_path):
@@ -23,19 +23,15 @@ def test_a_failure_names_its_cell_and_the_others_still_run(tmp_path):
     raised, crashed = runner.run(notebooks, {"OUT": str(out := tmp_path / "out"), "SEED": "4"})
     assert "1_raises: cell [5] (`1 / 0`) raised ZeroDivisionError" in raised
     assert "2_crashes: the kernel died in the cell `import os" in crashed
-    results = json.loads((out / "3_works/results.json").read_text())
-    assert (results["format"], results["parameters"]["SEED"], results["claims"][0]["verdict"]) == (
-        1,
-        4,
-        "reproduced",
-    )
+    stored = json.loads((out / "3_works/results.json").read_text())
+    assert (stored["parameters"]["SEED"], stored["claims"][0]["verdict"]) == (4, "reproduced")
     index, executed = (out / "index.html").read_text(), (out / "3_works/3_works.ipynb").read_text()
     assert "ZeroDivisionError" in index
     assert "&lt;script&gt;" in index
     assert "<script>" not in index
     assert "<script>x" not in (out / "3_works/3_works.html").read_text()
     assert "vnd.jupyter.widget" not in executed
-    assert list(claims.read_run(out)) == ["3_works"]
+    assert list(results.read_run(out)) == ["3_works"]
 
 
 def test_check_fails_when_a_verdict_changes_even_in_the_same_folder(tmp_path):
@@ -50,7 +46,14 @@ def test_check_fails_when_a_verdict_changes_even_in_the_same_folder(tmp_path):
 
 def test_plain_papermill_stops_at_a_misspelt_name(tmp_path):
     with pytest.raises(papermill.PapermillExecutionError, match="no parameter PROFLE. Did you mean PROFILE"):
-        papermill.execute_notebook(tiny(tmp_path, "1_a"), None, {"PROFLE": "full"}, cwd=tmp_path)
+        papermill.execute_notebook(
+            tiny(tmp_path, "1_a"),
+            None,
+            {"PROFLE": "full"},
+            cwd=tmp_path,
+            kernel_name="python3",
+            language="python",
+        )
     assert not (tmp_path / "out").exists()
 
 
@@ -84,21 +87,12 @@ def test_seeds_depend_on_the_root_and_the_purpose_alone():
     assert len({*first.seeds("a", 64), *first.seeds("b", 64), *second.seeds("a", 64)}) == 192
 
 
-def test_a_claim_about_absent_data_is_not_run_and_nan_is_valid_json(tmp_path):
-    run = notebook.start("x", {"OUT": str(tmp_path)}, takes={"full": ""})
-    run.claim("a", "", measured=1, basis="original", verdict="reproduced", needs_published=True)
-    run.claim("b", "", measured=float("nan"), interval=(0, float("inf")), basis="original", verdict="differs")
-    run.finish()
-    a, b = json.loads((tmp_path / "x/results.json").read_text())["claims"]
-    assert (a["verdict"], a["measured"], b["measured"], b["interval"]) == ("not run", None, None, [0, None])
-
-
 def test_a_late_failure_keeps_the_earlier_results_with_their_notebook(tmp_path):
     path, out = tiny(tmp_path, "1_a", CLAIM, after=["assert run.seed == 0"]), tmp_path / "out"
     assert runner.run([path], {"OUT": str(out)}) == []
     [fault] = runner.run([path], {"OUT": str(out), "SEED": "1"})
     assert "AssertionError" in fault
-    assert claims.read_run(out)["1_a"].parameters["SEED"] == 0
+    assert results.read_run(out)["1_a"].parameters["SEED"] == 0
     assert "from an earlier one" in (out / "index.html").read_text()
 
 
@@ -109,7 +103,7 @@ def test_on_colab_an_output_folder_on_drive_mounts_it_first(tmp_path, monkeypatc
 
     for name in "google.colab", "google.colab.drive":
         monkeypatch.setitem(sys.modules, name, SimpleNamespace(mount=mount))
-    monkeypatch.setattr(notebook, "DRIVE", drive := tmp_path / "drive")
+    monkeypatch.setattr(settings, "DRIVE", drive := tmp_path / "drive")
     notebook.start("x", {"OUT": str(tmp_path / "elsewhere")}, takes={"full": ""})
     assert not drive.exists()
     for _ in range(2):

@@ -11,7 +11,7 @@ from PIL import Image
 from weightbook import nca
 from weightbook.cli import catalogue, runner
 from weightbook.common import files
-from weightbook.workbook import claims
+from weightbook.workbook import results
 from weightbook.workbook.settings import Settings, assigned
 
 ROOT = files.shipped("")
@@ -45,7 +45,7 @@ def test_the_pages_of_a_run_need_no_network(bundled_run, read_offline):
 
 
 def test_the_nca_notebooks_run_on_the_bundled_snail(bundled_run):
-    verdicts = {claim.id: claim.verdict for r in claims.read_run(bundled_run).values() for claim in r.claims}
+    verdicts = {claim.id: claim.verdict for r in results.read_run(bundled_run).values() for claim in r.claims}
     assert [verdicts[id] for id in ("blue-path", "edit-32-iou", "this-one")] == [
         "reproduced",
         "not run",
@@ -67,8 +67,8 @@ def test_an_export_gives_the_same_claims_where_nothing_of_ours_is_installed(bare
     done = bare("-m", "papermill", "alone.ipynb", "done.ipynb", "-p", "DATA", "bundled")
     assert done.returncode == 0, done.stderr
     assert (
-        claims.read_run(tmp_path / "work/outputs/runs")[path.stem].claims
-        == claims.read_run(bundled_run)[path.stem].claims
+        results.read_run(tmp_path / "work/outputs/runs")[path.stem].claims
+        == results.read_run(bundled_run)[path.stem].claims
     )
 
 

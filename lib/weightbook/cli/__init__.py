@@ -26,7 +26,7 @@ def weightbook() -> None:
 def run(
     names: tuple[str, ...], pairs: tuple[tuple[str, str], ...], check: Path | None, **options: str
 ) -> None:
-    """Execute the notebooks whose names start with NAMES (such as 02); by default, all."""
+    """Execute NAMES: prefixes of the notebooks' names (such as 02), or .ipynb files. By default, all."""
     from weightbook.cli import catalogue, runner
 
     parameters: dict[str, str] = {}
@@ -48,13 +48,12 @@ def fetch(sets: tuple[str, ...]) -> None:
         click.echo(f"{homes.count(home)} files are in {home}")
 
 
-@weightbook.command()
+@weightbook.command("export")
 @click.argument("name")
 @click.option("--out", type=Path, required=True, metavar="FILE", help="The notebook to write.")
-def export(name: str, out: Path) -> None:
+def export_notebook(name: str, out: Path) -> None:
     """Write one notebook that runs where Weightbook is not installed."""
-    from weightbook.cli import catalogue
-    from weightbook.cli.export import export
+    from weightbook.cli import catalogue, export
     from weightbook.common import files
 
     notebook, *others = catalogue.find([name])
@@ -62,9 +61,9 @@ def export(name: str, out: Path) -> None:
         raise WeightbookError(
             f"{name!r} could mean {notebook.stem} or {others[0].stem}. Export one at a time."
         )
-    if out.resolve() in (path.resolve() for path in catalogue.find()):
-        raise WeightbookError(f"{out} is one of the workbook's own notebooks. Export to another file.")
-    click.echo(f"Wrote {files.write(out, export(notebook))}")
+    if out.expanduser().exists() and not export.untouched(out):
+        raise WeightbookError(f"{out} exists, and is not an untouched export. Move it, or give another name.")
+    click.echo(f"Wrote {files.write(out, export.export(notebook))}")
 
 
 def main() -> None:

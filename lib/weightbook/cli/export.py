@@ -1,6 +1,8 @@
 """A notebook that carries the library inside it, for a kernel where Weightbook is not installed."""
 
 import base64
+import hashlib
+import json
 import re
 import textwrap
 from importlib.metadata import requires
@@ -10,9 +12,11 @@ import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from weightbook.cli import catalogue
+from weightbook.common.errors import WeightbookError
 from weightbook.common.files import PACKAGE, shipped
 
-HOME = "weightbook_export"
+HOME = MARK = "weightbook_export"
+SOURCES = (".py", ".js", ".css")
 NOT_FOR_KERNELS = {
     "click",
     "filelock",
@@ -51,22 +55,24 @@ def export(path: Path) -> str:
     """The notebook at `path`, with its set-up cell replaced by the modules and data that it uses."""
     notebook = catalogue.read(path)
     setup = catalogue.tagged(notebook, "setup")
-    imports = re.findall(r"^from weightbook(?:\.(\w+)| import (.+))", _code(notebook), re.MULTILINE)
-    studies = sorted(
-        {name for groups in imports for name in re.findall(r"\w+", " ".join(groups))} | {"common"}
-    )
+    beside = _beside(path.parent, _code(notebook))
+    own_code = "\n".join([_code(notebook), *beside.values()])
+    imports = re.findall(r"(?:from|import) weightbook(?:\.(\w+)| import (\([^)]*\)|.+))", own_code)
+    parts = sorted({"common", "workbook", *re.findall(r"\w+", " ".join(map(" ".join, imports)))})
 
     modules = [PACKAGE / "__init__.py"]
-    modules += [m for study in studies for m in sorted((PACKAGE / study).rglob("*")) if _is_source(m)]
+    modules += [m for part in parts for m in sorted((PACKAGE / part).rglob("*")) if m.suffix in SOURCES]
     texts = {f"{HOME}/weightbook/{m.relative_to(PACKAGE).as_posix()}": m.read_text("utf-8") for m in modules}
+    texts |= {f"{HOME}/{name}": text for name, text in beside.items()}
     code = "\n".join([_code(notebook), *texts.values()])
     bundled = [
         file
         for file in shipped("data").glob("[!.]*.*")
         if f"data/{file.name}" in code or f"*{file.suffix}" in code
     ]
+    references = shipped("outputs/reference").glob("*/results.json")
     bundled += (
-        shipped("outputs/reference").glob("*/results.json") if "outputs/reference" in _code(notebook) else ()
+        file for file in references if "outputs/reference" in own_code or file.parent.name in own_code
     )
     blobs = {
         f"{HOME}/weightbook/{file.relative_to(shipped('')).as_posix()}": file.read_bytes()
@@ -86,20 +92,48 @@ def export(path: Path) -> str:
         *(new_code_cell(f"%%writefile {name}\n{text}") for name, text in texts.items()),
         new_code_cell("\n".join(_unpack(name, content) for name, content in blobs.items())),
     ]
-    if sets := setup.metadata.get("data_sets"):
+    if sets := setup and setup.metadata.get("data_sets"):
         cells.append(new_code_cell(FETCH.format(sets=list(sets))))
     cells.append(new_markdown_cell("## The experiment"))
-    at = notebook.cells.index(setup)
-    notebook.cells[at : at + 1] = cells
-    return nbformat.writes(notebook) + "\n"
+    at = notebook.cells.index(setup) if setup else 0
+    notebook.cells[at : at + bool(setup)] = cells
+    notebook.nbformat_minor = max(notebook.nbformat_minor, 5)  # new cells have ids
+    notebook.metadata[MARK] = _digest(notebook)
+    return nbformat.writes(nbformat.validator.normalize(notebook)[1]) + "\n"
+
+
+def untouched(path: Path) -> bool:
+    """Whether a file is an export that nobody has edited or run."""
+    try:
+        notebook = catalogue.read(path)
+    except WeightbookError:
+        return False
+    return notebook.metadata.get(MARK) == _digest(notebook)
+
+
+def _digest(notebook: nbformat.NotebookNode) -> str:
+    cells = [(cell.source, cell.get("outputs")) for cell in notebook.cells]
+    return hashlib.sha256(json.dumps(cells, sort_keys=True).encode()).hexdigest()
+
+
+def _beside(folder: Path, code: str) -> dict[str, str]:
+    """The reader's modules in `folder` that `code` imports, and those that they import."""
+    found: dict[str, str] = {}
+    texts = [code]
+    for text in texts:
+        for name in re.findall(r"\w+", " ".join(re.findall(r"(?m)^\s*(?:from|import) ([\w., ]+)", text))):
+            package = (
+                sorted((folder / name).rglob("*.py")) if (folder / name / "__init__.py").is_file() else []
+            )
+            for file in [folder / f"{name}.py", *package] if name != "weightbook" else ():
+                if file.is_file() and (key := file.relative_to(folder).as_posix()) not in found:
+                    found[key] = file.read_text("utf-8") or "\n"
+                    texts.append(found[key])
+    return found
 
 
 def _code(notebook: nbformat.NotebookNode) -> str:
     return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-
-
-def _is_source(file: Path) -> bool:
-    return file.suffix in (".py", ".js", ".css")
 
 
 def _unpack(name: str, content: bytes) -> str:

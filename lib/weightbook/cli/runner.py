@@ -1,8 +1,11 @@
 """Execute notebooks with papermill, and keep each one's outcome."""
 
+import itertools
+import json
 import logging
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,47 +21,53 @@ from weightbook.cli import catalogue, pages
 from weightbook.cli.export import export
 from weightbook.common import devices, files
 from weightbook.common.errors import WeightbookError
-from weightbook.workbook import claims, cluster
+from weightbook.workbook import claims, cluster, folders, results
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def run(notebooks: Sequence[Path], parameters: Mapping[str, str], check: Path | None = None) -> list[str]:
-    """Execute every notebook and write `index.html`. Returns what went wrong, a line for each fault."""
-    accepted = {n: assigned(catalogue.tagged(catalogue.read(n), "parameters").source) for n in notebooks}
+    """Execute every notebook and write the index. Returns what went wrong, a line for each fault."""
+    cells = {path: catalogue.parameters(catalogue.read(path)) for path in notebooks}
+    accepted = {
+        path: [*Settings.model_fields, *assigned(cell.source if cell else "")] for path, cell in cells.items()
+    }
     refuse_unknown(parameters, dict.fromkeys(name for names in accepted.values() for name in names))
     settings = Settings.read(parameters)
     devices.choose(settings.DEVICE, gains=False, cluster=settings.CLUSTER)
     if settings.CLUSTER:
         cluster.check(settings.CLUSTER)
-    earlier = claims.read_run(check) if check else {}  # read first: it may be the folder about to be written
-    if check and (absent := [n.stem for n in notebooks if n.stem not in earlier]):
+    earlier = results.read_run(check) if check else {}  # read first: it may be the folder about to be written
+    earlier |= {each.notebook: each for each in earlier.values()}
+    if check and (absent := [path.stem for path in notebooks if path.stem not in earlier]):
         raise WeightbookError(f"{check} has no results of {absent[0]} to check against.")
 
     out, faults = Path(settings.OUT).expanduser(), []
-    _write_index(out)  # fails now, not after the work, if the folder cannot be written
+    index = _write_index(out)  # fails now, not after the work, if the folder cannot be written
     for path in notebooks:
-        with _alone(out / path.stem, f"Waiting for another run of {path.stem} into {out}."):
-            outcome = execute(
-                path, {k: v for k, v in parameters.items() if k in accepted[path]}, out / path.stem
-            )
+        given = {name: value for name, value in parameters.items() if name in accepted[path]}
+        with _alone(
+            folder := folders.home(out, path.stem), f"Waiting for another run of {path.stem} into {out}."
+        ):
+            outcome = execute(path, given, folder)
         if isinstance(outcome, str):
             faults.append(f"{path.stem}: {outcome}")
         else:
             print(
-                f"{path.stem} ({outcome.profile}, {outcome.data}): {claims.tally(outcome.claims)}", flush=True
+                f"{path.stem} ({outcome.profile}, {outcome.source}): {claims.tally(outcome.claims)}",
+                flush=True,
             )
-            faults += claims.changes(earlier[path.stem], outcome) if check else []
+            faults += results.changes(earlier[path.stem], outcome) if check else []
         _write_index(out)
-    print(f"Open {out / 'index.html'}")
+    print(f"Open {index}")
     return faults
 
 
 @contextmanager
 def _alone(folder: Path, waiting: str = "") -> Iterator[None]:
     """Keep other runs out of a folder. The system lifts the lock when its process ends, however it ends."""
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / ".weightbook-lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
@@ -73,48 +82,72 @@ def _alone(folder: Path, waiting: str = "") -> Iterator[None]:
         lock.release()
 
 
-def _write_index(out: Path) -> None:
+def _write_index(out: Path) -> Path:
     with _alone(out):
-        files.write(out / "index.html", pages.index(out))
+        return files.write(folders.free(out / "index.html", pages.is_index), pages.index(out))
 
 
-def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> claims.Results | str:
-    """Run one notebook into `folder`, and return its results or its fault. Only a run that reaches its
-    last cell replaces an earlier one; a failed one goes to `failed.ipynb`."""
+def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> results.Results | str:
+    """Run one notebook into `folder`, and return its results or its fault. Until its last cell has run, its
+    files wait in a folder apart, so that one that fails leaves the earlier run as it was."""
+    stage = folder.absolute() / ".weightbook-unfinished"
+    shutil.rmtree(stage, ignore_errors=True)
+    stage.mkdir()
+    digest, alone = files.sha256(path), export(path)
     with tempfile.TemporaryDirectory() as scratch:
-        draft, results = Path(scratch) / path.name, Path(scratch) / "results.json"
-        fault = _papermill(path, parameters, draft, results)
-        notebook = _for_reading(catalogue.read(draft))
-        made = (
-            {}
-            if fault
-            else {f"{path.stem}-export.ipynb": export(path), results.name: results.read_text("utf-8")}
+        fault = _papermill(path, parameters, draft := Path(scratch) / "draft.ipynb", stage)
+        staged, final = (json.dumps(str(place), ensure_ascii=False)[1:-1] for place in (stage, folder))
+        text = draft.read_text("utf-8").replace(staged, final)
+    notebook, run = _for_reading(nbformat.reads(text, as_version=4)), results.read(stage)
+    for failure in pages.failures(folder):
+        failure.with_suffix(".html").unlink(missing_ok=True)
+        failure.unlink()
+    if fault or not run:
+        notebook.metadata["fault"] = fault = fault or "it stopped before `run.finish()`."
+        names = itertools.chain(["failed"], (f"failed-{n}" for n in itertools.count(2)))
+        name = next(
+            n for n in names if not any((folder / f"{n}.{end}").exists() for end in ("ipynb", "html"))
         )
-
-    name = "failed" if fault else path.stem
-    if fault:
-        notebook.metadata["fault"] = fault
-    made = {
-        f"{name}.html": pages.render(notebook, path.stem),
-        f"{name}.ipynb": nbformat.writes(notebook) + "\n",
-    } | made
-    for file, content in made.items():
-        files.write(folder / file, content)
-    for stale in () if fault else folder.glob("failed.*"):
-        stale.unlink()
-    return fault or claims.Results.model_validate_json(made["results.json"])
+        _save(notebook, folder / f"{name}.ipynb", path.stem)
+        return fault
+    _save(notebook, stage / f"{path.stem}.ipynb", path.stem)
+    files.write(stage / f"{path.stem}-export.ipynb", alone)
+    run = run.model_copy(
+        update={"notebook": path.stem, "environment": run.environment | {"notebook_sha256": digest}}
+    )
+    folders.publish(stage, folder, run)
+    shutil.rmtree(stage)
+    return run
 
 
-def _papermill(path: Path, parameters: Mapping[str, str], draft: Path, results: Path) -> str | None:
+def _save(notebook: nbformat.NotebookNode, path: Path, title: str) -> None:
+    files.write(path, nbformat.writes(notebook) + "\n")
+    files.write(path.with_suffix(".html"), pages.render(notebook, title))
+
+
+def _papermill(path: Path, parameters: Mapping[str, str], draft: Path, stage: Path) -> str | None:
+    notebook, home = catalogue.read(path), None
+    if cell := catalogue.parameters(notebook):
+        cell.metadata.tags = list(dict.fromkeys([*cell.metadata.get("tags", ()), "parameters"]))
+    if not catalogue.is_shipped(
+        path
+    ):  # it runs in its own folder, as in Jupyter, and the command's paths follow
+        home, out = path.absolute().parent, Path(Settings.read(parameters).OUT).expanduser()
+        paths = {name: Path(value) for name, value in parameters.items() if name not in Settings.model_fields}
+        paths = {name: file for name, file in paths.items() if os.path.isfile(file)} | {"OUT": out}  # noqa: PTH113
+        parameters = {**parameters, **{name: str(file.absolute()) for name, file in paths.items()}}
     logging.getLogger("papermill").setLevel(logging.ERROR)
     no_open_port = {"transport": "ipc", "ip": str(draft.parent / "kernel")} if os.name == "posix" else {}
     before = dict(os.environ)  # the kernel inherits it; a headless MPLBACKEND would drop every figure
-    os.environ.update({claims.DRAFT: str(results), "MPLBACKEND": "module://matplotlib_inline.backend_inline"})
+    os.environ.update({folders.STAGE: str(stage), "MPLBACKEND": "module://matplotlib_inline.backend_inline"})
     try:
         papermill.execute_notebook(
-            path,
+            notebook,
             draft,
             dict(parameters),
+            cwd=home,
+            kernel_name="python3",
+            language="python",
             progress_bar={"desc": path.stem, "leave": False, "disable": None},
             store_widget_state=False,
             coalesce_streams=True,
@@ -130,7 +163,7 @@ def _papermill(path: Path, parameters: Mapping[str, str], draft: Path, results: 
     finally:
         os.environ.clear()
         os.environ.update(before)
-    return None if results.exists() else "it stopped before `run.finish()`."
+    return None
 
 
 def _for_reading(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:

@@ -1,5 +1,6 @@
 """Where our own files are, and how any file is written."""
 
+import hashlib
 import os
 import uuid
 from pathlib import Path
@@ -43,3 +44,8 @@ def read(path: str | Path, most_bytes: int) -> bytes:
     if len(content) > most_bytes:
         raise too_large
     return content
+
+
+def sha256(path: str | Path) -> str:
+    with Path(path).expanduser().open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,7 +2,6 @@
 
 LLVM unrolls a short loop before it tries to vectorise it, and then leaves it scalar; these operations state
 the vectors outright. Arrays are flat float32, positions count floats, and nothing checks bounds.
-numba's cache watches only a kernel's own file: after changing this one, delete the `__pycache__` folders.
 """
 
 import operator

@@ -14,7 +14,11 @@ import numpy as np
 from weightbook.common import files
 from weightbook.common.errors import WeightbookError
 
-MOST_BYTES = 2 * 2**30  # the largest world takes 1.3
+MAX_BYTES = 2 * 2**30  # the largest world takes 1.3
+
+
+class Unstorable(WeightbookError):
+    """A value that would need a pickle, or is too large."""
 
 
 def save(path: str | Path, value: Any) -> None:
@@ -33,13 +37,11 @@ def save(path: str | Path, value: Any) -> None:
         if dataclasses.is_dataclass(part) and kind.__module__.startswith("weightbook."):
             fields = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
             return {"dataclass": [kind.__module__, kind.__name__, outline(fields)]}
-        raise WeightbookError(
-            f"A {kind.__name__} cannot be stored: use arrays, numbers, text, lists and dicts."
-        )
+        raise Unstorable(f"A {kind.__name__} cannot be stored: use arrays, numbers, text, lists and dicts.")
 
     text, buffer = json.dumps(outline(value)), io.BytesIO()
     if any(array.dtype.hasobject for array in arrays):
-        raise WeightbookError("An array of Python objects cannot be stored.")
+        raise Unstorable("An array of Python objects cannot be stored.")
     np.savez(buffer, *arrays, outline=np.frombuffer(text.encode(), np.uint8))
     _refuse_large(path, len(buffer.getvalue()))
     files.write(path, buffer.getvalue())
@@ -69,8 +71,8 @@ def load(path: str | Path) -> Any:
 
 
 def _refuse_large(path: str | Path, size: int) -> None:
-    if size > MOST_BYTES:
-        raise WeightbookError(f"{path} takes {size:,} bytes, over the limit of {MOST_BYTES >> 30} GiB.")
+    if size > MAX_BYTES:
+        raise Unstorable(f"{path} takes {size:,} bytes, over the limit of {MAX_BYTES >> 30} GiB.")
 
 
 def _dataclass(module: str, name: str) -> type:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
 
-import numba
 import numpy as np
+
+from weightbook.common import compiled
 
 GAP, LETTER, SOLO, SILENT = range(4)  # a SOLO character is a word by itself; a SILENT one is skipped
 STEM = 4  # letters
@@ -40,19 +41,19 @@ def cues(texts: Sequence[str], seed: int, slots: int, pairs: bool) -> tuple[np.n
     return found, bounds
 
 
-@numba.njit(cache=True, inline="always")
+@compiled.kernel(inline="always")
 def _extend(state: int, code: int) -> int:
     """A 32-bit hash, one character at a time. The product stays below 2**63."""
     state = ((state ^ code) * 0x5BD1E995 + 1) & 0xFFFFFFFF
     return state ^ (state >> 15)
 
 
-@numba.njit(cache=True, inline="always")
+@compiled.kernel(inline="always")
 def _slot(state: int, slots: int) -> int:
     return (_extend(state, 0) * slots) >> 32
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def _scan(
     codes: np.ndarray,
     bounds: np.ndarray,

@@ -1,13 +1,12 @@
 """Published data: other people's files, listed with their hashes in `data/registry.txt`."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from weightbook.common.errors import WeightbookError
-from weightbook.common.files import shipped
+from weightbook.common.files import sha256, shipped
 from weightbook.workbook import pretrained
 
 
@@ -42,7 +41,7 @@ def path(name: str) -> Path:
     file, remedy = folder() / name, f"Run `weightbook fetch {set_of(name)}`."
     if not present(name):
         raise WeightbookError(f"The published file {name} is not in {folder()}. {remedy}")
-    if f"sha256:{hashlib.sha256(file.read_bytes()).hexdigest()}" != registry()[name].hash:
+    if f"sha256:{sha256(file)}" != registry()[name].hash:
         raise WeightbookError(f"{file} is damaged: its hash is not the published one. {remedy}")
     return file
 

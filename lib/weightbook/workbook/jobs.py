@@ -1,28 +1,31 @@
-"""Cached, resumable jobs: each result is stored as it arrives, under a key of all that it depends on."""
+"""Cached, resumable jobs. A stored result is used only if nothing that made it has changed."""
 
 import contextlib
-import dataclasses
 import hashlib
 import inspect
+import os
+import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import cloudpickle
 import joblib
 import numba
-import numpy as np
 
-from weightbook.common import store
+from weightbook.common import devices, store
 from weightbook.common.errors import WeightbookError
-from weightbook.common.files import PACKAGE
+from weightbook.common.fingerprint import ENVIRONMENT, Fingerprints, Reach
 from weightbook.common.progress import progress
 from weightbook.workbook.cluster import connected
+from weightbook.workbook.traces import Trace, traced
 
-FOR_SHOW = ("figures", "widgets", "player", "live")  # modules that change no result
+Call = Mapping[str, Any]
 
 
 @cache
@@ -30,130 +33,158 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in ("numpy", "scipy", "numba", "torch")}
 
 
-@cache
-def _source(study: str) -> str:
-    """A hash of what a study computes with."""
-    own = [file for file in sorted((PACKAGE / study).rglob("*.py")) if file.stem not in FOR_SHOW]
-    shared = [PACKAGE / "workbook/intervals.py", PACKAGE / "common/simd.py"]
-    return joblib.hash([file.read_text("utf-8") for file in own + shared])
+def _conditions() -> dict[str, Any]:
+    """What every result depends on, whether or not its code says so."""
+    torch = sys.modules.get("torch")
+    return versions() | {"torch's dtype": str(torch.get_default_dtype()) if torch else "torch.float32"}
 
 
-def _walk(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _walk(constant)
-
-
-def _describe(value: Any, within: tuple[Any, ...] = ()) -> Any:
-    """Plain data that changes whenever `value` could give another result, and is equal across processes."""
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    inner = partial(_describe, within=within)
-    if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-    if isinstance(value, Mapping):
-        return "mapping", inner(list(value.items()))
-    if isinstance(value, list | tuple):
-        return type(value).__name__, [inner(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return "set", sorted(repr(inner(item)) for item in value)
-    if isinstance(value, partial):
-        return inner([value.func, value.args, value.keywords])
-    if isinstance(value, ModuleType | FunctionType | type):
-        module = value.__name__ if isinstance(value, ModuleType) else value.__module__
-        if module.startswith("weightbook."):
-            return module, value.__name__, _source(module.split(".")[1])
-        if isinstance(value, FunctionType) and (module == "__main__" or "<" in value.__qualname__):
-            return _describe_function(value, within)
-        return module, value.__name__
-    if dataclasses.is_dataclass(value):
-        return inner([type(value), [getattr(value, field.name) for field in dataclasses.fields(value)]])
-    return joblib.hash(value)
-
-
-def _describe_function(function: FunctionType, within: tuple[Any, ...]) -> Any:
-    """A notebook's function is its code, and every variable of the notebook that the code reads."""
-    if function in within:
-        return function.__name__
-    codes = list(_walk(function.__code__))
-    text = [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
-    read = {n: function.__globals__[n] for c in codes for n in c.co_names if n in function.__globals__}
-    captured = [cell.cell_contents for cell in function.__closure__ or ()]
-    parts = [text, read, captured, function.__defaults__, function.__kwdefaults__]
-    return _describe(parts, (*within, function))
+def _key(*reaches: Reach) -> str:
+    doubted = any(reach.doubts for reach in reaches) and uuid.uuid4()
+    parts = [_conditions(), devices.plain(), doubted, *(reach.digest for reach in reaches)]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def key(*parts: Any) -> str:
-    return hashlib.sha256(repr([versions(), _describe(parts)]).encode()).hexdigest()[:32]
+    """A name for these values and all that they reach. If any of that is in doubt, a new name every time."""
+    return _key(Fingerprints().of(parts))
 
 
-def _fingerprint(studies: Iterable[str]) -> dict[str, str]:
-    return versions() | {f"weightbook.{study}": _source(study) for study in studies}
-
-
-def _work(path: Path, function: Callable[..., Any], call: Mapping[str, Any], asked: dict[str, str]) -> Any:
-    """One job in a worker, which must be what the key says it is."""
-    here = _fingerprint(name.partition(".")[2] for name in asked if "." in name)
-    if other := [name for name in asked if here[name] != asked[name]]:
-        raise WeightbookError(
-            f"A worker has another version of {other[0]}. Install the same everywhere, and restart."
-        )
-    threads = numba.get_num_threads()
-    numba.set_num_threads(1)
-    try:
-        return path, function(**call)
-    finally:
-        numba.set_num_threads(threads)
+@dataclass(frozen=True)
+class _Job:
+    call: Call
+    reach: Reach
 
 
 def run(
     function: Callable[..., Any],
-    calls: Sequence[Mapping[str, Any]],
+    calls: Sequence[Call],
     folder: Path,
     *,
     device: str = "cpu",
     workers: int = -1,
     cluster: str = "",
     label: str = "jobs",
-    together: Callable[[Sequence[Mapping[str, Any]]], Iterator[Any]] | None = None,
+    together: Callable[[Sequence[Call]], Iterator[Any]] | None = None,
 ) -> list[Any]:
     """`[function(**call) for call in calls]`, computing only what `folder` does not hold.
 
     Several calls run in one single-threaded process a core, or on the dask scheduler at the address
     `cluster`. Give `workers=1` to a function that uses all of this machine's cores itself.
-    A file is keyed by its name alone, so pass a function the contents, not the path.
     Equal calls are computed once. `together`, if given, takes all the missing calls in place of `function`
     and yields their results in order, for a device that gains from working on several at a time.
     """
-    bound = [inspect.signature(function).bind(**call).arguments for call in calls]
-    task = key(function, device)
-    paths = [folder / f"{key(task, arguments)}.npz" for arguments in bound]
-    todo, results = dict(zip(paths, calls, strict=True)), {}
-    for path in todo:
+    fingerprints, signature = Fingerprints(), inspect.signature(function)
+    task, paths, todo, results = fingerprints.of((function, device)), [], {}, {}
+    for call in calls:
+        reach = fingerprints.of(signature.bind(**call).arguments)
+        paths.append(path := folder / f"{_key(task, reach)}.npz")
+        reach.add(task)
         with contextlib.suppress(WeightbookError):  # absent or damaged: compute it
-            results[path] = store.load(path)
-    todo = {path: call for path, call in todo.items() if path not in results}
+            result, read, written = store.load(path)
+            if Trace(read, set(written)).holds(reach.texts):
+                results[path] = result
+        if path not in results:
+            todo[path] = _Job(call, reach)
+
+    doubts: set[str] = set()
     with progress(label, len(todo) + len(results), len(results), shown=len(todo) > 1) as bar:
-        if together and todo:
-            arriving: Iterable[tuple[Path, Any]] = zip(todo, together(list(todo.values())), strict=True)
-        elif (cluster and todo) or (workers != 1 and len(todo) > 1):
-            arriving = _in_parallel(function, todo, workers, cluster)
-        else:
-            arriving = ((path, function(**call)) for path, call in todo.items())
-        for path, result in arriving:
-            store.save(path, result)
-            results[path] = result
+
+        def keep(path: Path, result: Any, trace: Trace) -> None:
+            results[path], doubted = result, todo.pop(path).reach.doubts | trace.doubts
+            doubts.update(doubted)
+            if not doubted:
+                try:
+                    store.save(path, [result, trace.read, sorted(trace.written)])
+                except store.Unstorable as error:
+                    doubts.add(str(error).rstrip("."))
             bar.update()
+
+        if together and todo:
+            for path, result in zip(list(todo), together([job.call for job in todo.values()]), strict=True):
+                keep(path, result, Trace())
+        elif (cluster and todo) or (workers != 1 and len(todo) > 1):
+            for path, result, trace in _in_parallel(function, dict(todo), workers, cluster):
+                keep(path, result, trace)
+        for path, job in list(todo.items()):  # with whatever no worker could do exactly as it is here
+            with traced(job.reach) as trace:
+                result = function(**job.call)
+            keep(path, result, trace)
+    if doubts:
+        print(f"Not cached, so it will be computed again: {'; '.join(sorted(doubts))}.")
     return [results[path] for path in paths]
 
 
 def _in_parallel(
-    function: Callable[..., Any], todo: Mapping[Path, Mapping[str, Any]], workers: int, cluster: str
-) -> Iterator[tuple[Path, Any]]:
-    studies = (path.parent.name for path in PACKAGE.glob("*/widgets.py"))
-    asked = _fingerprint(study for study in studies if f"weightbook.{study}" in sys.modules)
+    function: Callable[..., Any], todo: Mapping[Path, _Job], workers: int, cluster: str
+) -> Iterator[tuple[Path, Any, Trace]]:
+    """The jobs that workers can do, as they end. A worker imports modules for itself, so it checks them."""
+    environment = {devices.PLAIN: str(int(devices.plain()))} if cluster else dict(os.environ)
+    place = _Place(uuid.uuid4().hex, _conditions(), environment, None if cluster else Path.cwd())
+
+    def parcels() -> Iterator[Any]:
+        for path, job in todo.items():
+            with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
+                if job.reach.doubts <= {ENVIRONMENT}:
+                    yield joblib.delayed(_work)(path, cloudpickle.dumps((function, job)), place)
+
     local = partial(joblib.parallel_config, "loky", n_jobs=workers, inner_max_num_threads=1)
     with connected(cluster) if cluster else local():
         pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        yield from pool(joblib.delayed(_work)(path, function, call, asked) for path, call in todo.items())
+        for path, result, trace in pool(parcels()):
+            if trace and trace.holds(todo[path].reach.texts):
+                yield path, result, trace
+            elif cluster:
+                other = result if not trace else "a file that the job reads"
+                raise WeightbookError(
+                    f"A worker has another version of {other}. Install the same everywhere, and restart."
+                )
+
+
+@dataclass(frozen=True)
+class _Place:
+    """The process that asks for a batch of jobs."""
+
+    batch: str
+    conditions: dict[str, Any]
+    environment: dict[str, str]
+    folder: Path | None
+
+    def imitate(self) -> None:
+        if self.folder:
+            os.chdir(self.folder)
+        for name in {*self.environment, *(os.environ if self.folder else ())}:
+            if not name.endswith("_THREADS"):
+                os.environ.pop(name, None)
+                os.environ.update({name: self.environment[name]} if name in self.environment else {})
+
+
+@lru_cache(1)
+def _fingerprints(batch: str) -> Fingerprints:
+    return Fingerprints()
+
+
+def _work(path: Path, parcel: bytes, place: _Place) -> tuple[Path, Any, Trace | None]:
+    """One job in a worker. If the worker is not what the key says, no trace, and the name of what differs."""
+    place.imitate()
+    try:
+        function, job = pickle.loads(parcel)
+        here = _fingerprints(place.batch).member
+        other = [name for name, value in _conditions().items() if value != place.conditions[name]]
+        other += [
+            m[0]
+            for m, digest in job.reach.members.items()
+            if here(m).digest != digest or here(m).doubts - {ENVIRONMENT}
+        ]
+    except (ImportError, AttributeError) as error:
+        other = [f"a module ({error})"]
+    if other:
+        return path, other[0], None
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        with traced(job.reach) as trace:
+            result = function(**job.call)
+    finally:
+        numba.set_num_threads(threads)
+    return path, result, trace

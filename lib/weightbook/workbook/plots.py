@@ -1,17 +1,20 @@
 """One look for every figure and table."""
 
 import html
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import matplotlib as mpl
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from cycler import cycler
 from IPython.display import HTML
 from matplotlib.axes import Axes
 
-from weightbook.workbook.intervals import student
+from weightbook.workbook.claims import LOWER, UPPER, Claim
+from weightbook.workbook.intervals import number, student
 
 # Okabe and Ito's palette, which survives colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = COLOURS = (
@@ -52,11 +55,43 @@ def dots(ax: Axes, groups: Any, xlabel: str, line: float | None = 0, level: floa
     ax.locator_params("x", nbins=5)
 
 
+def readings(claim: Claim) -> None:
+    """One claim under each of its readings, against its rule and the report's figure."""
+    _, ax = plt.subplots(figsize=(8, 1.5 + 0.32 * len(claim.readings)))
+    looks = dict.fromkeys(["reproduced", "held"], ("o", BLUE)) | dict.fromkeys(
+        ["differs", "failed"], ("X", RED)
+    )
+    for row, reading in enumerate(claim.readings):
+        marker, colour = looks.get(reading.verdict or "", ("s", GREY))
+        ax.plot(np.array(reading.interval or [], float), [row, row] if reading.interval else [], color=colour)
+        ax.plot(np.array([reading.measured], float), [row], marker, color=colour)
+        ax.text(
+            1.01, row, reading.verdict or "", color=colour, va="center", transform=ax.get_yaxis_transform()
+        )
+    if isinstance(claim.reported, int | float):
+        ax.axvline(claim.reported, color=ORANGE, linestyle="--", label="reported")
+    bounds = {name: at for name, at in claim.bounds.items() if not isinstance(at, str)}
+    for at in bounds.values():
+        ax.axvline(at, color=GREY, linewidth=0.8, linestyle=":")
+    left, right = ax.get_xlim()
+    if set(bounds) & {*LOWER, *UPPER}:
+        low, high = (
+            bounds.get("above", bounds.get("at_least", left)),
+            bounds.get("below", bounds.get("at_most", right)),
+        )
+        ax.axvspan(low, high, color=SKY, alpha=0.15, lw=0, label="meets the rule")
+    ax.set_yticks(range(len(claim.readings)), [textwrap.fill(reading.name, 44) for reading in claim.readings])
+    ax.set(xlim=(left, right), ylim=(len(claim.readings) - 0.4, -0.6), xlabel=textwrap.fill(claim.rule, 70))
+    ax.figure.suptitle(textwrap.fill(claim.statement + f": {claim.verdict}" * bool(claim.verdict), 84))
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+
+
 def table(rows: pd.DataFrame | Iterable[Mapping[str, Any]], caption: str = "") -> HTML:
     """A table that is never cut short, and whose text stays text."""
     frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows))
     with pd.option_context("display.max_colwidth", None):
-        text = frame.to_html(index=False, border=0, na_rep="–", float_format="{:.3g}".format, justify="left")
+        text = frame.to_html(index=False, border=0, na_rep="–", float_format=number, justify="left")
     text = text.replace("<td>", '<td style="text-align:left">').replace(
         "<th>", '<th style="text-align:left">'
     )

@@ -1,7 +1,9 @@
 """The parameters cell, validated and coerced in one place."""
 
-import ast
 import difflib
+import importlib
+import re
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,7 +20,10 @@ def _file_or_empty(path: str) -> str:
     return path
 
 
-FileOrEmpty = Annotated[str, AfterValidator(_file_or_empty)]
+OWN = "a reader's own file, which an upload may stand in for"
+FileOrEmpty = Annotated[str, AfterValidator(_file_or_empty), OWN]
+FileOrName = Annotated[str, OWN]
+DRIVE = Path("/content/drive")  # where Colab mounts Google Drive
 
 
 class Settings(BaseModel):
@@ -44,13 +49,24 @@ class Settings(BaseModel):
 
 def assigned(cell: str) -> list[str]:
     """The names that a parameters cell sets."""
-    targets = (t for node in ast.parse(cell).body if isinstance(node, ast.Assign) for t in node.targets)
-    return [target.id for target in targets if isinstance(target, ast.Name)]
+    return re.findall(r"(?m)^(\w+) *(?::[^=\n]*)?=(?!=)", cell)
 
 
 def refuse_unknown(names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
             near = difflib.get_close_matches(name.upper(), known, n=1)
-            hint = f"Did you mean {near[0]}?" if near else f"There are {', '.join(known)}."
+            hint = (
+                f"Did you mean {near[0]}?"
+                if near
+                else f"There are {', '.join(known)}; a notebook's `Settings` class declares any other."
+            )
             raise WeightbookError(f"There is no parameter {name}. {hint}")
+
+
+def mount_drive(parameters: Iterable[Any]) -> None:
+    """Unmounted, a file on Drive is not found, and a folder there is made on Colab's disk, and lost."""
+    if "google.colab" in sys.modules and not (DRIVE / "MyDrive").is_dir():
+        paths = (Path(value).absolute() for value in parameters if isinstance(value, str | Path))
+        if any(path.is_relative_to(DRIVE) for path in paths):
+            importlib.import_module("google.colab.drive").mount(str(DRIVE))

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from weightbook.common import compiled
+
 MOST_LABELS = 4096  # a cell is 12 bits of label and 4 of strength
 STRONGEST = 15
 
@@ -66,7 +68,7 @@ def refill(table: Table, links: np.ndarray) -> None:
     _close_gaps(table)
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def _close_gaps(table: Table) -> None:
     start, size, cue, cell, _, counts = table
     to, row = 0, -1
@@ -81,14 +83,14 @@ def _close_gaps(table: Table) -> None:
     counts[USED] = counts[LINKS] = to
 
 
-@numba.njit(cache=True, locals={"label": numba.int64})
+@compiled.kernel(locals={"label": numba.int64})
 def _unpack(cell: int) -> tuple[int, int]:
     """Signed, because numba compares an unsigned number with a signed one as floats."""
     label = cell >> 4
     return label, cell & 15
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def draw(key: int, first: int, second: int) -> float:
     """Uniform in [0, 1), as a function of its arguments: SplitMix64's finaliser."""
     x = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(first * 8192 + second)
@@ -97,7 +99,7 @@ def draw(key: int, first: int, second: int) -> float:
     return float(np.int64(x >> np.uint64(40))) / 2**24
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def _weigh(table: Table, cues: np.ndarray, odds: np.ndarray) -> tuple[int, int]:
     """Fill in each label's `odds`. Returns the best label (-1 if none has a vote) and the total odds."""
     start, size, _, cell, last, _ = table
@@ -118,7 +120,7 @@ def _weigh(table: Table, cues: np.ndarray, odds: np.ndarray) -> tuple[int, int]:
     return best, total
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def _adjust(
     table: Table, cues: np.ndarray, truth: int, odds: np.ndarray, total: int, capacity: int, key: int
 ) -> None:
@@ -148,7 +150,7 @@ def _adjust(
             counts[LINKS] += 1
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def _make_room(table: Table, wanted: int, truth: int, labels: int, key: int) -> None:
     """Drop the `wanted` least valuable links. A label with few links values each of them more."""
     _close_gaps(table)
@@ -178,7 +180,7 @@ def _make_room(table: Table, wanted: int, truth: int, labels: int, key: int) -> 
     _close_gaps(table)
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def learn(
     table: Table,
     cues: np.ndarray,
@@ -208,7 +210,7 @@ def learn(
                 break
 
 
-@numba.njit(cache=True)
+@compiled.kernel()
 def answer(table: Table, cues: np.ndarray, bounds: np.ndarray, labels: int, out: np.ndarray) -> None:
     """Fill `out` (2, texts) with each text's best label, or -1, and the total odds."""
     odds = np.zeros(labels, np.int64)

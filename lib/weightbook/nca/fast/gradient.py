@@ -5,6 +5,7 @@ from queue import SimpleQueue
 import numpy as np
 from numba import get_num_threads, njit
 
+from weightbook.common import compiled
 from weightbook.common.simd import store
 from weightbook.nca import firing
 from weightbook.nca.fast import kernel
@@ -75,7 +76,7 @@ def _spread(pull: np.ndarray, at: int, row: int, senses: np.ndarray, start: int)
             _add(pull, at + down * row + across * 16, share if down or across else load(senses, start))
 
 
-@njit(cache=True, nogil=True)
+@compiled.kernel(nogil=True)
 def _backward(
     grid: np.ndarray, weights: np.ndarray, transposed: np.ndarray, tape: Tape, steps: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -4,7 +4,6 @@ A grid is flat, with a border of empty cells, so that a cell's neighbours are at
 cells is an array of bits with a margin of spare words at each end. Channels are padded with zeros to whole
 vectors, and hidden units to whole panels, so that one compiled kernel serves every network and rule.
 
-numba's cache watches this file alone: after changing `vectors.py` or `firing.mix`, delete `__pycache__`.
 """
 
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, uint64
 
+from weightbook.common import compiled
 from weightbook.common.simd import store
 from weightbook.nca import firing
 from weightbook.nca.fast.vectors import LANES, aligned, load, lowest_bit, product, splat
@@ -227,7 +227,7 @@ def _update(
             _assign(ripe, margin, cells[uint64(i)], not new[uint64(i * width + ALPHA)] <= net.living)
 
 
-@njit(cache=True, nogil=True)
+@compiled.kernel(nogil=True)
 def advance(
     grid: np.ndarray, net: Packed, keys: np.ndarray, tags: np.ndarray, threshold: int, tape: Tape
 ) -> None:

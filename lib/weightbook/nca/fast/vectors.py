@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils, config
 
+from weightbook.common import compiled
 from weightbook.common.simd import Vector, address, intrinsic, sources
 
 LANES = 16
@@ -91,7 +92,7 @@ def product(rows: int, columns: int, a_strides: tuple[int | None, int], finish: 
     return multiply
 
 
-@njit(cache=True)
+@compiled.kernel()
 def aligned(count: int) -> np.ndarray:
     """Unset floats that start on a cache line: a vector that straddles two costs twice the loads."""
     spare = np.empty(count + LANES, np.float32)

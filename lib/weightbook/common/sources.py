@@ -1,0 +1,79 @@
+"""Whose a module is, and a hash of the code that it stands for."""
+
+import hashlib
+import re
+import sys
+import sysconfig
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from weightbook import SOURCE
+from weightbook.common.files import PACKAGE
+
+STANDARD = sysconfig.get_path("stdlib")
+IMPORTS = re.compile(r"^ *(?:from (weightbook[\w.]*) import (\([^)]*\)|.*)|import (weightbook[\w.]*))", re.M)
+
+
+def in_library(module: str) -> bool:
+    return module.partition(".")[0] == "weightbook"
+
+
+def installed(module: str) -> bool:
+    """Whether a module is Python's or a package's, and so not the library's nor one that a reader edits."""
+    top = module.partition(".")[0]
+    if top in ("weightbook", "__main__", "__mp_main__"):
+        return False
+    found = sys.modules.get(top)
+    place = getattr(found, "__file__", None) or next(iter(getattr(found, "__path__", ())), None)
+    return in_installation(place) if place else top in sys.stdlib_module_names
+
+
+def in_installation(path: str) -> bool:
+    return path.startswith(STANDARD) or bool(re.search(r"[/\\](site|dist)-packages[/\\]", path))
+
+
+_distributions = cache(metadata.packages_distributions)  # slow, so asked only of a package with another name
+
+
+@cache
+def package_version(top: str) -> str:
+    """An installed package's version, with a hash of its files as they were installed."""
+    if top in sys.stdlib_module_names:
+        return "{}.{}".format(*sys.version_info)
+    found = list(metadata.distributions(name=top)) or list(
+        map(metadata.distribution, _distributions().get(top, ()))
+    )
+    rows = (row for each in found[:1] for row in (each.read_text("RECORD") or each.version).splitlines())
+    code = sorted(row for row in rows if not re.match(r"\.\./|.*(\.dist-info/|\.pyc,)", row))
+    return hashlib.sha256(repr([getattr(sys.modules.get(top), "__version__", ""), code]).encode()).hexdigest()
+
+
+def _file(module: str) -> Path | None:
+    path = PACKAGE.joinpath(*module.split(".")[1:])
+    return next((file for file in (path.with_suffix(".py"), path / "__init__.py") if file in SOURCE), None)
+
+
+@cache
+def _imports(file: Path) -> set[Path]:
+    found = set()
+    for package, names, module in IMPORTS.findall(SOURCE[file].decode()):
+        found |= (
+            {_file(module)}
+            if module
+            else {_file(f"{package}.{n}") or _file(package) for n in re.findall(r"\w+", names)}
+        )
+    return {path for path in found if path}
+
+
+@cache
+def library_files(module: str) -> tuple[list[Path], str]:
+    """A library module's file and all that it imports, even lazily; and their hash, as they were imported."""
+    files = [file] if (file := _file(module)) else []
+    for file in files:
+        files += _imports(file).difference(files)
+    return files, hashlib.sha256(b"".join(SOURCE[file] for file in sorted(files))).hexdigest()
+
+
+def edited(file: Path) -> bool:
+    return not file.is_file() or file.read_bytes() != SOURCE[file]
