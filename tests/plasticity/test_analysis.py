@@ -135,6 +135,31 @@ def test_power_agrees_with_theory():
     assert stats.power(pilot, 36, 0, ANALYSIS)["equivalent"] == pytest.approx(0.8, abs=0.05)
 
 
+def test_estimated_power_is_students_on_a_large_sample_and_covers_it_on_a_small_one():
+    noise = scipy.stats.norm.ppf(np.linspace(0.0005, 0.9995, 1999))
+    truth = scipy.stats.nct.sf(scipy.stats.t.ppf(0.975, 7), 7, 0.8 * 8**0.5)
+    large = stats.estimated_power(2 * noise + 7, noise / 10 - 1.6, 8, ANALYSIS)
+    assert [large.value, *large.interval] == pytest.approx([truth] * 3, abs=0.06)
+    samples = np.random.default_rng(0).normal([[0], [0.8]], [[1], [0.3]], (20, 2, 8))
+    ends = np.array([stats.estimated_power(*sample, 8, ANALYSIS).interval for sample in samples])
+    assert ((ends[:, 0] < truth) & (truth < ends[:, 1])).sum() >= 17
+    assert stats.estimated_power([np.nan] * 8, noise, 8, ANALYSIS).doubt
+
+
+@pytest.mark.parametrize(
+    ("on", "why", "doubted"),
+    [
+        ([1, 2, 3], "needs 6 pairs, and has 3", True),
+        ([1] * 6 + [np.nan] * 3, "3 of 9 pairs were dropped", True),
+        ([1, -1] * 3, "p ≥ 0.05, but the interval reaches beyond ±0.5", False),
+    ],
+)
+def test_an_inconclusive_comparison_says_why(on, why, doubted):
+    result = stats.compare(on, np.zeros(len(on)), ANALYSIS)
+    assert result.outcome == "inconclusive" and why in result.row()["why"]
+    assert bool(result.estimate().doubt) == bool(result.p_value().doubt) == doubted
+
+
 def test_an_unknown_effect_has_no_power():
     assert np.isnan([*stats.power([1, 2, 4], 8, np.nan, ANALYSIS).values()]).all()
     with pytest.raises(WeightbookError, match="finite"):

@@ -37,6 +37,12 @@ class Pair(NamedTuple):
     on: float
     off: float
 
+    def row(self) -> dict[str, str]:
+        """As the cells of a table, with every digit."""
+        on, off = ("missing" if math.isnan(number) else f"{number:.15g}" for number in (self.on, self.off))
+        pair = "dropped" if "missing" in (on, off) else "used"
+        return {"line": str(self.line), "seed": self.seed, "on": on, "off": off, "pair": pair}
+
 
 def read_pairs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     """The columns `on` and `off`. An empty cell, NA, #DIV/0! or `extinct` is NaN, which drops that pair."""

@@ -1,16 +1,20 @@
-"""The pre-registration, and the check that tells a registered study from an exploratory one."""
+"""The two pre-registrations, and the check that tells a registered study from an exploratory one."""
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Json, ValidationError
 
+from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.common.files import shipped
 from weightbook.plasticity.config import CANONICAL, REDUCED, TOXIC, Config, Learning
 from weightbook.plasticity.organism import BODY, FOUNDER_SPREAD, NEURAL
 from weightbook.plasticity.stats import Analysis
+
+SET_BY_EXPERIMENT = ("plastic", "assay", "pinned", "breed_every")
 
 
 @dataclass(frozen=True)
@@ -49,19 +53,15 @@ class Registration:
         Any departure, or a `seed` other than 0, moves to other seeds: exploring never previews the test.
         """
         registered = self.studies[name]
-        study = replace(registered, world=replace(registered.world, **changes))
+        study = replace(registered, world=_changed(registered.world, changes))
         if small:
             count, ticks = small
-            burn_in = ticks * study.burn_in // study.ticks
-            study = replace(study, seeds=study.seeds[:count], ticks=ticks, burn_in=burn_in)
+            burn_in, onset = (ticks * part // study.ticks for part in (study.burn_in, study.world.onset))
+            study = Study(replace(study.world, onset=onset), study.seeds[:count], ticks, burn_in)
         if study == registered and not seed:
             return study
         shift = 1_000_000 * (seed + 1)
         return replace(study, seeds=range(study.seeds.start + shift, study.seeds.stop + shift))
-
-    def rule(self, name: str, analysis: Analysis, *studies: Study) -> str:
-        """A claim's registered rule, with the label of the run that it is applied to."""
-        return f"{self.text['rules'][name]} ({self.label(analysis, *studies)})"
 
     def label(self, analysis: Analysis, *studies: Study) -> str:
         """`pre-registered` and the file's hash if all that was used is as registered, else `exploratory`."""
@@ -70,27 +70,45 @@ class Registration:
         return f"pre-registered, sha256 {self.sha256[:16]}" if same else "exploratory"
 
 
-def load() -> Registration:
-    content = shipped("data/plasticity_registration.json").read_text("utf-8")
-    text = json.loads(content)
-    studies = {
-        name: Study(Config(**text["worlds"][s["world"]]), range(*s["seeds"]), s["ticks"], s["burn_in"])
-        for name, s in text["studies"].items()
-    }
+def load(number: int = 1) -> Registration:
+    """The first registration, or the second, which takes from the first whatever it does not restate."""
+    contents = [shipped(f"data/plasticity_registration{end}.json").read_text("utf-8") for end in ("", "_2")]
+    content = contents[whole_number("The registration's number", number, 1, 2) - 1]
+    text = json.loads(contents[0]) | json.loads(content)
+    studies = {}
+    for name, s in text["studies"].items():
+        world = Config(**text["worlds"][s["world"]] | s.get("changes", {}))
+        studies[name] = Study(world, range(*s["seeds"]), s["ticks"], s["burn_in"])
     digest = hashlib.sha256(content.encode()).hexdigest()
     return Registration(digest, text, studies, Analysis(**text["analysis"]), Learning(**text["stated_genes"]))
 
 
-def _possible(changes: dict[str, Any]) -> dict[str, Any]:
-    if fixed := {"plastic", "assay", "pinned", "breed_every"} & set(changes):
-        raise ValueError(f"{min(fixed)} is set by the experiment")
+def _changed(world: Config, changes: dict[str, Any]) -> Config:
+    names = [field.name for field in fields(Config) if field.name not in SET_BY_EXPERIMENT]
+    for name in changes:
+        if name in SET_BY_EXPERIMENT:
+            raise WeightbookError(f"{name} is set by the experiment")
+        if name not in names:
+            near = get_close_matches(name.lower(), names, 1)
+            hint = f"Did you mean {near[0]}?" if near else f"It has {', '.join(names)}"
+            raise WeightbookError(f"a world has no constant {name}. {hint}")
     try:
-        for world in REDUCED, CANONICAL, TOXIC:
-            replace(world, **changes)
+        return replace(world, **changes)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise ValueError(": ".join([*map(str, fault["loc"]), fault["msg"]])) from None
+        raise WeightbookError(": ".join([*map(str, fault["loc"]), fault["msg"]])) from None
+
+
+def _possible(changes: dict[str, Any]) -> dict[str, Any]:
+    for world in REDUCED, CANONICAL, TOXIC:
+        _changed(world, changes)
     return changes
+
+
+def described(changes: dict[str, Any]) -> str:
+    """A sentence that names the constants that a reader has changed. Empty if there are none."""
+    listed = ", ".join(f"{name} = {value}" for name, value in changes.items())
+    return listed and f"Changed by WORLD: {listed}."
 
 
 # A parameter's type: constants to change in every registered world, as a dict or as JSON.

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pydantic
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.plasticity.config import CHECKED
-from weightbook.workbook.intervals import half_width, student
+from weightbook.workbook import intervals
+from weightbook.workbook.intervals import Estimate, half_width, student
 
 EXACT_UP_TO = 14  # pairs; with more, the test draws as many sign patterns as it enumerates for this many
 MAX_PAIRS, MAX_STUDIES = 2000, 10_000
@@ -36,12 +38,22 @@ class Comparison:
     valid: bool  # enough pairs are left to conclude anything
     detected: bool
     outcome: Literal["effect", "equivalent", "inconclusive"]
+    why: str = ""  # the reason for the outcome, in words
 
     def row(self) -> dict[str, Any]:
         """The comparison as the cells of a table."""
-        interval = "[{:.3g}, {:.3g}]".format(*self.interval)
         counts = {"pairs": self.pairs, "dropped": self.dropped}
-        return counts | {"on − off": self.mean, "interval": interval, "p": self.p, "outcome": self.outcome}
+        found = {"on − off": self.mean, "interval": intervals.text(*self.interval), "p": self.p}
+        return counts | found | {"outcome": self.outcome, "why": self.why}
+
+    def estimate(self) -> Estimate:
+        """On − off and the outcome, for a claim."""
+        method = f"{self.pairs} pairs, with the interval of two one-sided tests"
+        return Estimate(self.mean, self.interval, method, "" if self.valid else self.why, self.outcome)
+
+    def p_value(self) -> Estimate:
+        """The p alone, for a claim."""
+        return Estimate(self.p, None, f"sign-flip test, {self.pairs} pairs", "" if self.valid else self.why)
 
 
 def scores(results: Iterable[Mapping[str, np.ndarray]], measure: str, analysis: Analysis) -> np.ndarray:
@@ -100,11 +112,21 @@ def compare(on: ArrayLike, off: ArrayLike, analysis: Analysis) -> Comparison:
     pairs, dropped = len(differences), len(on) - len(differences)
     mean, low, high = mean_interval(differences, 1 - 2 * analysis.alpha)
     p, within = _decide(differences, analysis) if pairs > 1 else (np.nan, False)
-    valid = pairs >= analysis.fewest_pairs and dropped <= analysis.most_dropped * len(on)
+    enough, kept = pairs >= analysis.fewest_pairs, dropped <= analysis.most_dropped * len(on)
+    valid, margin = enough and kept, f"±{analysis.margin:g}"
     detected = bool(valid and p < analysis.alpha)
-    outcome: Literal["effect", "equivalent", "inconclusive"]
-    outcome = "equivalent" if valid and within else "effect" if detected else "inconclusive"
-    return Comparison(pairs, dropped, mean, (low, high), float(p), valid, detected, outcome)
+    outcome: Literal["effect", "equivalent", "inconclusive"] = "inconclusive"
+    if not kept:
+        why = f"{dropped} of {len(on)} pairs were dropped, over the limit of {analysis.most_dropped:.0%}"
+    elif not enough:
+        why = f"the test needs {analysis.fewest_pairs} pairs, and has {pairs}"
+    elif within:
+        outcome, why = "equivalent", f"the interval lies within {margin}"
+    elif detected:
+        outcome, why = "effect", f"p < {analysis.alpha:g}, and the interval reaches beyond {margin}"
+    else:
+        why = f"p ≥ {analysis.alpha:g}, but the interval reaches beyond {margin}"
+    return Comparison(pairs, dropped, mean, (low, high), float(p), valid, detected, outcome, why)
 
 
 def power(
@@ -126,6 +148,24 @@ def power(
     noise = np.random.default_rng(seeds).choice(np.r_[residuals, -residuals], (studies, seeds))
     p, within = _decide(effect + noise, analysis)
     return {"detected": float((p < analysis.alpha).mean()), "equivalent": float(within.mean())}
+
+
+def estimated_power(noise: ArrayLike, effects: ArrayLike, seeds: int, analysis: Analysis) -> Estimate:
+    """The power of `seeds` pairs that scatter as `noise` does, against the mean of `effects`.
+
+    Both are samples of normal differences, and the 95% interval carries the uncertainty of each.
+    """
+    noise, effects = (x[~np.isnan(x)] for x in (np.asarray(noise, float), np.asarray(effects, float)))
+    if min(len(noise), len(effects)) < 2 or not noise.std():
+        return Estimate(np.nan, doubt="too few pairs gave a number")
+    rng, draws = np.random.default_rng(0), 100_000
+    error = effects.std(ddof=1) / np.sqrt(len(effects))
+    means = effects.mean() + error * rng.standard_t(len(effects) - 1, draws)
+    spreads = noise.std(ddof=1) / np.sqrt(rng.chisquare(len(noise) - 1, draws) / (len(noise) - 1))
+    sizes = abs(effects.mean()) / noise.std(ddof=1), *np.quantile(abs(means) / spreads, [0.025, 0.975])
+    normal = ndtri((np.arange(1000) + 0.5) / 1000)
+    best, low, high = (power(normal, seeds, size, analysis, MAX_STUDIES)["detected"] for size in sizes)
+    return Estimate(best, (min(low, best), high), f"from {len(noise)} pairs, 95% interval", possible=(0, 1))
 
 
 def pooled_p(first: Iterable[Mapping], second: Iterable[Mapping], measure: str) -> float:
