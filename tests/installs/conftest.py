@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from weightbook.common import files
-from weightbook.workbook import claims
+from weightbook.workbook import results
 
 ROOT = files.shipped("")
 
@@ -64,7 +64,7 @@ def same_claims(from_wheel):
     """Asserts that a folder holds these notebooks' claims, with every figure equal to the wheel's."""
 
     def check(folder, *names):
-        theirs, ours = claims.read_run(folder), claims.read_run(from_wheel)
+        theirs, ours = results.read_run(folder), results.read_run(from_wheel)
         assert list(theirs) == list(names or ours)
         assert {name: r.claims for name, r in theirs.items()} == {name: ours[name].claims for name in theirs}
 

@@ -6,7 +6,7 @@ import pytest
 
 from weightbook.cli import catalogue
 from weightbook.common import files
-from weightbook.workbook import claims
+from weightbook.workbook import results
 
 ROOT = files.shipped("")
 SHIPPED = ["numpy==2.1.*", "numba==0.61.*", "torch==2.11.*", "ipywidgets==7.7.1", "anywidget==0.9.21"]
@@ -37,8 +37,8 @@ def python(shell, wheel, tmp_path_factory):
 
 def test_every_notebook_runs_without_a_warning(python, shell, tmp_path):
     shell(tmp_path, python, "-m", "weightbook", "run")
-    assert list(claims.read_run(tmp_path / "outputs/runs")) == [path.stem for path in catalogue.find()]
-    for name in claims.read_run(tmp_path / "outputs/runs"):
+    assert list(results.read_run(tmp_path / "outputs/runs")) == [path.stem for path in catalogue.find()]
+    for name in results.read_run(tmp_path / "outputs/runs"):
         cells = catalogue.read(tmp_path / f"outputs/runs/{name}/{name}.ipynb").cells
         assert [o.text for cell in cells for o in cell.get("outputs", ()) if o.get("name") == "stderr"] == []
 

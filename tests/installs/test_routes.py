@@ -6,7 +6,7 @@ from distributed import LocalCluster
 
 from weightbook.cli import catalogue
 from weightbook.common import files
-from weightbook.workbook import claims
+from weightbook.workbook import results
 
 ROOT, NAMES = files.shipped(""), [path.stem for path in catalogue.find()]
 PASTE = """
@@ -22,7 +22,7 @@ manager.shutdown_kernel()
 
 
 def test_a_wheel_runs_every_notebook_and_each_page_is_clean_in_a_browser(from_wheel, read_offline):
-    assert list(claims.read_run(from_wheel)) == NAMES
+    assert list(results.read_run(from_wheel)) == NAMES
     read_offline(from_wheel / "index.html")
     for name in NAMES:
         assert read_offline(from_wheel / name / f"{name}.html").locator("img").count() >= 2

@@ -54,6 +54,9 @@ EDITS = {  # the source, with K standing for 2 and then for 3. Each job(5) is 10
         "from functools import cache\nr = 1\n@cache\ndef go(x): return x * r\ngo(5)\nr = K\ndef job(x): return go(x)"
     ),
     "a library constant": "from weightbook.nca import weights\nweights.RED = K\ndef job(x): return x * weights.RED",
+    "a library function": (
+        "from weightbook.nca import weights\nr = K\nweights.RED = lambda: r\ndef job(x): return x * weights.RED()"
+    ),
     "a package's constant": "import math\nmath.rate = K\ndef job(x): return x * math.rate",
     "the reader's module": MINE("def go(x): return x * K") + "import mine\ndef job(x): return mine.go(x)",
     "a name from that module": MINE("r = K\ndef job(x): return x * r") + "from mine import job",

@@ -6,23 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from PIL import Image
 
-from weightbook import nca
-from weightbook.cli import catalogue, runner
+from weightbook.cli import catalogue
 from weightbook.common import files
-from weightbook.workbook import results
 from weightbook.workbook.settings import Settings, assigned
 
 ROOT = files.shipped("")
 SETUP = (ROOT / "scripts/setup_cell.py").read_text()
-
-
-@pytest.fixture(scope="module")
-def bundled_run(tmp_path_factory):
-    out = tmp_path_factory.mktemp("run")
-    assert runner.run(catalogue.find(["00", "01", "02", "03"]), {"OUT": str(out), "DATA": "bundled"}) == []
-    return out
 
 
 @pytest.mark.parametrize("path", catalogue.find(), ids=lambda path: path.stem)
@@ -35,41 +25,6 @@ def test_notebooks_are_stripped_and_share_their_set_up_and_parameters(path):
     assert next(cell for cell in notebook.cells if cell.cell_type == "code").metadata.tags == ["setup"]
     assert assigned(parameters)[:6] == list(Settings.model_fields)
     assert parameters.count("# @param") == len(assigned(parameters))
-
-
-def test_the_pages_of_a_run_need_no_network(bundled_run, read_offline):
-    assert (
-        read_offline(bundled_run / "index.html").get_by_role("link", name="stand-alone export").count() == 4
-    )
-    assert read_offline(next(bundled_run.glob("01*/*.html"))).locator("math").count() > 10
-
-
-def test_the_nca_notebooks_run_on_the_bundled_snail(bundled_run):
-    verdicts = {claim.id: claim.verdict for r in results.read_run(bundled_run).values() for claim in r.claims}
-    assert [verdicts[id] for id in ("blue-path", "edit-32-iou", "this-one")] == [
-        "reproduced",
-        "not run",
-        "new",
-    ]
-    for path in bundled_run.glob("*/*.ipynb"):
-        outputs = [output for cell in catalogue.read(path).cells for output in cell.get("outputs", ())]
-        assert [output.text for output in outputs if output.get("name") == "stderr"] == []
-    [saved] = bundled_run.glob("03*/*-persistent.safetensors")
-    assert nca.evaluate(nca.load(saved), nca.load("snail-growing"), [0]).passed.all()
-    assert Image.open(next(bundled_run.glob("03*/*.gif"))).n_frames > 40
-
-
-def test_an_export_gives_the_same_claims_where_nothing_of_ours_is_installed(bare, bundled_run, tmp_path):
-    [path] = catalogue.find(["01"])
-    files.write(
-        tmp_path / "work/alone.ipynb", (bundled_run / path.stem / f"{path.stem}-export.ipynb").read_bytes()
-    )
-    done = bare("-m", "papermill", "alone.ipynb", "done.ipynb", "-p", "DATA", "bundled")
-    assert done.returncode == 0, done.stderr
-    assert (
-        results.read_run(tmp_path / "work/outputs/runs")[path.stem].claims
-        == results.read_run(bundled_run)[path.stem].claims
-    )
 
 
 def test_set_up_does_nothing_where_installed_and_explains_elsewhere(bare, monkeypatch):

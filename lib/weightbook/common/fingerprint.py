@@ -31,6 +31,8 @@ HOLDERS = {
     functools.cached_property: ("func",),
 }
 NOT_BEHAVIOUR = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__builtins__", "_abc_impl"}
+CODE = "code exceptiontable argcount kwonlyargcount flags varnames names consts".split()  # noqa: SIM905
+HEAP_TYPE = 1 << 9
 ENVIRONMENT = "it reads environment variables"
 OPEN_ENDED = dict.fromkeys(map(id, (os.environ, os.getenv)), ENVIRONMENT) | dict.fromkeys(
     map(id, (eval, exec, globals, input, __import__, importlib.import_module, sys.modules, sys._getframe)),
@@ -127,6 +129,7 @@ class _Walk:
     def __init__(self, value: Any, library: bool, member: Member = ("", "")) -> None:
         self.reach, self.library, self.member = Reach(), library, member
         self.seen: dict[int, tuple[int, Any]] = {}
+        self.modules: set[str] = set()
         try:
             self.reach.digest = _hash(self.describe(value))
         except Exception as error:  # any object's pickling may fail, in any way
@@ -154,25 +157,14 @@ class _Walk:
         if kind is bytes:
             return "bytes", hashlib.sha256(value).hexdigest()
         if kind is np.ndarray:
-            return (
-                str(value.dtype),
-                value.shape,
-                self.describe(value.tolist() if value.dtype.hasobject else value.tobytes()),
-            )
+            content = value.tolist() if value.dtype.hasobject else value.tobytes()
+            return str(value.dtype), value.shape, self.describe(content)
         if id(value) in OPEN_ENDED:
             return self.doubt(OPEN_ENDED[id(value)])
         if kind is FunctionType or isinstance(value, type):
-            module, name = value.__module__, value.__qualname__
-            if (
-                _importable(module)
-                and vars(sys.modules[module]).get(name) is value
-                and (module, name) != self.member
-            ):
-                return (
-                    (self.package(module), module, name)
-                    if sources.installed(module)
-                    else self.refer(module, name)
-                )
+            module, name = member = str(value.__module__), value.__qualname__
+            if _importable(module) and vars(sys.modules[module]).get(name) is value and member != self.member:
+                return (self.package(module), member) if sources.installed(module) else self.refer(*member)
         if id(value) in self.seen:
             return "again", self.seen[id(value)][0]
         self.seen[id(value)] = len(self.seen), value
@@ -184,14 +176,7 @@ class _Walk:
         if kind in (dict, MappingProxyType):
             return "dict", self.describe(list(value.items()))
         if kind is CodeType:
-            counts = (
-                value.co_argcount,
-                value.co_kwonlyargcount,
-                value.co_flags,
-                value.co_varnames,
-                value.co_names,
-            )
-            return value.co_code, value.co_exceptiontable, counts, self.describe(value.co_consts)
+            return self.describe([getattr(value, f"co_{part}") for part in CODE])
         if kind is FunctionType:
             return self.function(value)
         if isinstance(value, type):
@@ -208,51 +193,38 @@ class _Walk:
             return kind.__name__, self.describe((value.__wrapped__, *options))
         if any(str(base.__module__).startswith(("numba.core.types", "llvmlite.ir")) for base in kind.__mro__):
             return str(value)  # a compiler's type, whose pickle varies with its use
-        if (torch := sys.modules.get("torch")) and isinstance(
-            value, torch.Tensor
-        ):  # its pickle holds an address
-            content = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
-            return (
-                str(value.dtype),
-                str(value.device),
-                tuple(value.shape),
-                self.describe((kind, content, value.requires_grad)),
-            )
-        reduced = (
-            copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
-        )
-        parts = (
-            reduced
-            if isinstance(reduced, str)
-            else [list(p) if isinstance(p, Iterator) else p for p in reduced]
-        )
+        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):  # its pickle holds an address
+            content = value.detach().cpu().contiguous().reshape(-1).view(sys.modules["torch"].uint8).numpy()
+            about = value.dtype, value.device, value.shape, value.requires_grad
+            return repr(about), self.describe((kind, content))
+        return self.pickled(value, kind, maker)
+
+    def pickled(self, value: Any, kind: type, maker: str) -> Any:
+        """Any other object is what its pickle would hold, and all of its attributes if it is the reader's."""
+        reduced = copyreg.dispatch_table.get(kind, lambda value: value.__reduce_ex__(4))(value)
+        if isinstance(reduced, str):  # its name alone
+            home = str(getattr(value, "__module__", None) or maker)
+            if not sources.installed(home):
+                self.doubt(f"it calls {reduced}, which cannot be hashed")
+            return self.package(home), home, reduced
+        parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
         readers = not (sources.installed(maker) or sources.in_library(maker))
-        home = getattr(value, "__module__", None) if isinstance(reduced, str) else None
-        if home and not sources.installed(home):  # it would be pickled by its name alone
-            self.doubt(f"it calls {reduced}, which cannot be hashed")
-        return home and self.package(home), self.describe(
-            (kind, parts, readers and getattr(value, "__dict__", None))
-        )
+        return self.describe((kind, parts, readers and getattr(value, "__dict__", None)))
 
     def package(self, module: str) -> str:
         top = module.partition(".")[0]
         self.reach.names.add(top)
-        return top + ("" if self.library else sources.package_version(top))
+        version = getattr(sys.modules.get(top), "__version__", "")
+        return f"{top} {version} {'' if self.library else sources.package_hash(top)}"
 
     def function(self, function: FunctionType) -> Any:
         space, (read, names, imports) = function.__globals__, _uses(function.__code__)
         home = space.get("__name__") or ""
+        self.library &= sources.in_library(home) or sources.installed(home)  # a reader may patch the library
         cells = [cell.cell_contents for cell in function.__closure__ or () if "empty>" not in repr(cell)]
-        held = [
-            self.module(cell, names) if isinstance(cell, ModuleType) else self.describe(cell)
-            for cell in cells
-        ]
-        parts = [
-            held,
-            self.describe(
-                (function.__code__, function.__defaults__, function.__kwdefaults__, vars(function))
-            ),
-        ]
+        parts = [self.module(c, names) if isinstance(c, ModuleType) else self.describe(c) for c in cells]
+        own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
+        parts.append(self.describe(own))
         if sources.installed(home):
             return self.package(home), parts
         shared = _importable(home) and vars(sys.modules[home]) is space
@@ -268,8 +240,8 @@ class _Walk:
         return self.refer(home, "") if sources.in_library(home) else "", parts
 
     def a_class(self, cls: type) -> Any:
-        if not cls.__flags__ & 1 << 9:  # written in C, and unchangeable
-            return cls.__module__, cls.__qualname__
+        if not cls.__flags__ & HEAP_TYPE:  # it is written in C
+            return repr(cls)
         parts = {name: part for name, part in sorted(vars(cls).items()) if name not in NOT_BEHAVIOUR}
         if sources.in_library(cls.__module__):
             parts = {
@@ -284,13 +256,16 @@ class _Walk:
         theirs, ours = sources.installed(name), sources.in_library(name)
         if name == "__main__":
             return self.doubt(OPEN_ENDED[id(globals)])
-        if module in within or (theirs and self.library):
-            return None
+        if module in within or (not theirs and not ours and name in self.modules):
+            return name, parts
+        if theirs and self.library:
+            return self.package(name), parts
+        self.modules.add(name)
         for key in sorted(space.keys() & names if theirs or ours else (k for k in space if k[:2] != "__")):
             value = space[key]
             if isinstance(value, ModuleType):
                 inner = self.module(value, names, (*within, module))
-                parts += (inner or (None, []))[1] if theirs else [inner]
+                parts += inner[1] if theirs and inner else [inner]
             elif not theirs or type(value) in ATOMS or id(value) in OPEN_ENDED or _patched(value):
                 parts.append(self.refer(name, key) if _importable(name) else (key, self.describe(value)))
         return self.package(name) if theirs else self.refer(name, "") if ours else name, parts

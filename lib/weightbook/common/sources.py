@@ -37,8 +37,8 @@ _distributions = cache(metadata.packages_distributions)  # slow, so asked only o
 
 
 @cache
-def package_version(top: str) -> str:
-    """An installed package's version, with a hash of its files as they were installed."""
+def package_hash(top: str) -> str:
+    """Of an installed package's files, as its installer recorded them."""
     if top in sys.stdlib_module_names:
         return "{}.{}".format(*sys.version_info)
     found = list(metadata.distributions(name=top)) or list(
@@ -46,7 +46,7 @@ def package_version(top: str) -> str:
     )
     rows = (row for each in found[:1] for row in (each.read_text("RECORD") or each.version).splitlines())
     code = sorted(row for row in rows if not re.match(r"\.\./|.*(\.dist-info/|\.pyc,)", row))
-    return hashlib.sha256(repr([getattr(sys.modules.get(top), "__version__", ""), code]).encode()).hexdigest()
+    return hashlib.sha256(repr(code).encode()).hexdigest()
 
 
 def _file(module: str) -> Path | None:
