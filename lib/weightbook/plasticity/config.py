@@ -87,7 +87,8 @@ class Config:
     late: Ticks = _is(200, "and over as many ticks again, from this age")
 
     # How the poison behaves.
-    onset: Annotated[int, Field(ge=0, le=10**9)] = _is(0, "ticks over which that injury rises from 0")
+    sickness: Fraction = _is(0.0, "energy lost to a whole toxic fruit, besides the injury")
+    onset: Annotated[int, Field(ge=0, le=10**9)] = _is(0, "ticks over which the poison's harm rises from 0")
     switch: Annotated[str | int, PlainValidator(_switch)] = _is(
         "birth", "the toxic kind is drawn at each 'birth', 'never' changes, or swaps after this many ticks"
     )

@@ -7,6 +7,7 @@ import numpy as np
 from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.plasticity import stages
 from weightbook.plasticity.config import Config
+from weightbook.plasticity.land import count_crowd
 from weightbook.plasticity.organism import BARE, CHANGES, GOOD, NEURAL, POISON
 from weightbook.plasticity.world import World
 
@@ -113,15 +114,18 @@ def trial(
     return observe(World(config, seed, stream), ticks, burn_in, states)
 
 
-def assay(config: Config, seed: int, genes: np.ndarray | None = None, ticks: int = 600) -> dict[str, float]:
+def assay(
+    config: Config, seed: int, genes: np.ndarray | None = None, ticks: int = 600, start: int = 0
+) -> dict[str, float]:
     """Newborn clones of `genes` (or random founders) on the land of `seed`, for a fixed life.
 
     Nobody breeds and whoever would die is restored, so the means carry no survivor bias. D is that of
-    the last third of the life; `encounters` counts that third's ticks on a ripe fruit.
+    the last third of the life; `encounters` counts that third's ticks on a ripe fruit. The poison is at
+    full strength, and `start` is the tick of birth, which sets the season and where the poison's swaps fall.
     """
     third = whole_number("ticks", ticks, 3, 1_000_000) // 3
-    config = replace(config, assay=True, window=third, late=ticks - third, breed_every=ticks)
-    o = World(config, seed, genes=genes).run(ticks).organisms
+    config = replace(config, assay=True, onset=0, window=third, late=ticks - third, breed_every=ticks)
+    o = World(config, seed, genes=genes, tick=start).run(ticks).organisms
     scores = behaviour(o, config)["D"]
     return {
         "D": float(np.nanmean(scores)) if np.isfinite(scores).any() else np.nan,
@@ -129,3 +133,17 @@ def assay(config: Config, seed: int, genes: np.ndarray | None = None, ticks: int
         "encounters": float(o["tally"][:, 1, GOOD:].sum() / len(o)),
         "rescues": float(o["rescues"].mean()),
     }
+
+
+def offspring(config: Config, seed: int, genes: np.ndarray | None = None, start: int = 0) -> float:
+    """Children in a lifetime, on average, of clones that are born as in `assay` but pay all costs and can die.
+
+    Each child is counted and taken away, so the parents never compete with their young.
+    """
+    world = World(replace(config, assay=False, onset=0), seed, genes=genes, tick=start)
+    while world.population:
+        born = world.births
+        world.run(config.breed_every - world.tick % config.breed_every)
+        world.population -= world.births - born  # the newborn are the last records
+        count_crowd(world.land, world.organisms)
+    return world.births / config.founders - 1

@@ -101,7 +101,8 @@ def act(
     o["x"] = (o["x"] + o["action"][:, MOVE_X].astype(int)) % config.side
     o["y"] = (o["y"] + o["action"][:, MOVE_Y].astype(int)) % config.side
     food = meal * config.fruit_energy * np.where(here[KIND] == 0, o["digest_a"], o["digest_b"])
-    poison = portion * toxic * config.toxin * min((tick + 1) / (config.onset + 1), 1)
+    dose = portion * toxic * min((tick + 1) / (config.onset + 1), 1)
+    food, poison = food - dose * config.sickness, dose * config.toxin
     if config.delay:
         slot = np.arange(len(o)), o["age"] % config.delay
         (food, poison), o["gut"][slot] = o["gut"][slot].T, np.column_stack([food, poison])

@@ -141,13 +141,13 @@ def think(o: Any, config: Any, w: Any, tick: Any) -> None:
 
 
 @helper
-def act_and_metabolise(o: Any, land: Any, config: Any, sine: Any, toxin: Any) -> None:
+def act_and_metabolise(o: Any, land: Any, config: Any, sine: Any, strength: Any) -> None:
     x, y = u64(o.x), u64(o.y)
     toxic = config.toxin > ZERO and land[KIND, y, x] == o.toxic_kind
     underfoot = (POISON if toxic else GOOD) if land[RIPENESS, y, x] >= ONE else BARE
     eats = o.action[INGEST] > ZERO and underfoot != BARE
     portion = o.bite / land[CROWD, y, x] if eats else ZERO
-    meal, poison = (ZERO, portion * toxin) if toxic else (portion, ZERO)
+    meal, dose = (ZERO, portion * strength) if toxic else (portion, ZERO)
     o.eaten += meal
     o.bitten = o.y * config.side + o.x if eats else -1
     if o.age < config.window or config.late <= o.age < config.late + config.window:
@@ -155,6 +155,7 @@ def act_and_metabolise(o: Any, land: Any, config: Any, sine: Any, toxin: Any) ->
         o.tally[period, underfoot, int(o.action[INGEST] > ZERO)] += 1
         o.meals[period] += meal
     food = meal * config.fruit_energy * (o.digest_a if land[KIND, y, x] == ZERO else o.digest_b)
+    food, poison = food - dose * config.sickness, dose * config.toxin
     if config.delay:
         slot = o.age % config.delay
         food, poison, o.gut[slot, 0], o.gut[slot, 1] = o.gut[slot, 0], o.gut[slot, 1], food, poison
@@ -203,7 +204,7 @@ def learn(o: Any, following: Any, config: Any, w: Any) -> None:
 def live(organisms: Any, start: Any, stop: Any, land: Any, config: Any, w: Any, tick: Any) -> None:
     angle = 2 * np.pi * tick / config.year
     sine, cosine = f32(np.sin(angle)), f32(np.cos(angle))
-    toxin = config.toxin * f32(min((tick + 1) / (config.onset + 1), 1))
+    strength = f32(min((tick + 1) / (config.onset + 1), 1))
     flushed = flush_denormals(True)  # idle traces decay into them
     onward = 1 - 2 * (tick % 2)  # sweep to and fro, so as to begin with whoever is still in the cache
     for n in range(stop - start):
@@ -211,7 +212,7 @@ def live(organisms: Any, start: Any, stop: Any, land: Any, config: Any, w: Any, 
         o = organisms[i]
         sense(o, land, config, w, sine, cosine)
         think(o, config, w, tick)
-        act_and_metabolise(o, land, config, sine, toxin)
+        act_and_metabolise(o, land, config, sine, strength)
         if config.plastic:
             learn(o, organisms[min(max(i + onward, start), stop - 1)], config, w)
     flush_denormals(flushed)
