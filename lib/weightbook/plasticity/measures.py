@@ -136,7 +136,7 @@ def assay(
 
 
 def offspring(config: Config, seed: int, genes: np.ndarray | None = None, start: int = 0) -> float:
-    """Children in a lifetime, on average, of clones that are born as in `assay` but pay all costs and can die.
+    """Mean children in a lifetime, of clones that are born as in `assay` but can breed and die.
 
     Each child is counted and taken away, so the parents never compete with their young.
     """

@@ -12,6 +12,7 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
+from weightbook.common import compiled
 from weightbook.common.simd import clip, flush_denormals, prefetch, sources, store
 from weightbook.plasticity.config import Config
 from weightbook.plasticity.fast import synapses
@@ -257,7 +258,7 @@ def settle_and_die(organisms: Any, count: Any, land: Any, config: Any) -> Any:
     return alive
 
 
-@numba.njit(**OPTIONS, cache=True, parallel=True)
+@compiled.kernel(**OPTIONS, parallel=True)
 def ticks(organisms: Any, land: Any, constants: Any, scratch: Any, start: int, stop: int) -> tuple[int, int]:
     count, work, threads = len(organisms), 0, len(scratch)
     for tick in range(start, stop):
