@@ -2,6 +2,7 @@
 
 import copy
 import os
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -12,9 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weightbook.common import store
+from weightbook.common import devices, store
 from weightbook.common.errors import WeightbookError
-from weightbook.plasticity import REDUCED, TOXIC, Learning, World, stages
+from weightbook.plasticity import REDUCED, TOXIC, Learning, World, assay, stages, trial
+from weightbook.plasticity.fast import kernel
 from weightbook.plasticity.organism import ORGANISM
 
 STRONG = Learning(0.05, 1.0, 0.95, (3.0, -2.0, -3.0, 1.0))
@@ -26,6 +28,7 @@ ARMS = {
     "no cues": replace(TOXIC, cues=False),
     "shuffled": replace(TOXIC, shuffled=True),
     "assay": replace(TOXIC, assay=True, toxin=0.5, thirst=0.05, upkeep=0.01),
+    "late and gradual": replace(TOXIC, delay=3, onset=300, sickness=0.05, switch=4),
     "deadly": replace(TOXIC, toxin=0.9, side=16, founders=80),
 }
 
@@ -68,6 +71,48 @@ def test_a_saved_world_resumes_exactly(tmp_path_factory, pause, seed, arm):
     file = tmp_path_factory.getbasetemp() / "world.npz"
     World(ARMS[arm], seed, stream=2).run(pause).save(file)
     assert state(World.load(file).run(200 - pause)) == state(World(ARMS[arm], seed, stream=2).run(200))
+
+
+@pytest.mark.parametrize("form", [kernel, stages], ids=["kernel", "definition"])
+def test_an_interrupt_leaves_organisms_and_clock_in_step(form):
+    def interrupted(*arguments):
+        result = form.advance(*arguments)
+        if arguments[-1] == 80:  # the organisms have moved on, and the world has yet to hear of it
+            signal.raise_signal(signal.SIGINT)
+        return result
+
+    config, handler = replace(REDUCED, founders=30, regrowth=0.1), signal.getsignal(signal.SIGINT)
+    world = World(config, 1)
+    with pytest.raises(KeyboardInterrupt):
+        world.run(10**6, interrupted)
+    assert world.tick == world.organisms["age"].max() == 80 and signal.getsignal(signal.SIGINT) is handler
+    assert state(world.run(30, form.advance)) == state(World(config, 1).run(110, form.advance))
+
+
+def test_a_world_that_an_error_stopped_in_mid_tick_is_not_used_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "settle", None)
+    world = World(REDUCED)
+    with pytest.raises(TypeError):
+        world.run(5, stages.advance)
+    for use in lambda: world.run(1), lambda: world.save(tmp_path / "world.npz"):
+        with pytest.raises(WeightbookError, match="middle of a tick"):
+            use()
+
+
+def test_the_switch_runs_the_whole_study_on_the_definition(monkeypatch):
+    config = replace(TOXIC, founders=20, window=10, late=10)
+
+    def study():
+        moved = trial(config, 1, 20, states=5)["probe_magnitude"].max()
+        return moved, assay(config, 1, ticks=30)["fruit"]
+
+    monkeypatch.setenv(devices.PLAIN, "1")
+    monkeypatch.setattr(kernel, "ticks", None)
+    before = study()
+    monkeypatch.setattr(stages, "learn", lambda *_: None)
+    monkeypatch.setattr(stages, "LOOK_X", -stages.LOOK_X)
+    after = study()
+    assert before[0] > after[0] == 0 and before[1] != after[1]
 
 
 def test_streams_share_a_beginning_and_nothing_after():

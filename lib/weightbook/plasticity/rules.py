@@ -1,13 +1,14 @@
 """A learning rule: a function that says what one synapse does in one tick, and the genes that it reads."""
 
+import dis
 import hashlib
 import inspect
 import keyword
+import linecache
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -72,8 +73,12 @@ class Rule:
         try:
             return recorder.program(update)
         except Exception as error:
-            place = _place(function, error)
-            raise WeightbookError(f"The rule {self} cannot be compiled. {place}\n{error}.") from None
+            code = function.__code__
+            reached = [
+                f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == code.co_filename
+            ]
+            last = max(line for *_, line in code.co_lines() if line)  # if it ran to its end
+            raise _refusal(function, reached[-1] if reached else last, str(error)) from None
 
     def fingerprint(self) -> str:
         """A hash of its arithmetic, genes and signals. Names of variables and comments do not count."""
@@ -81,13 +86,13 @@ class Rule:
         return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 
 
-def _place(function: Any, error: Exception) -> str:
-    """The last line of the rule's file that was reached or, if it ran to its end, its last line."""
+def _refusal(function: Any, line: int | None, reason: str) -> WeightbookError:
     code = function.__code__
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == code.co_filename]
-    last = max(line for *_, line in code.co_lines() if line)
-    frame = frames[-1] if frames else traceback.FrameSummary(code.co_filename, last, code.co_name)
-    return f"In {frame.name}, line {frame.lineno} of {Path(frame.filename).name}:\n    {frame.line}".rstrip()
+    line = line or code.co_firstlineno
+    text = linecache.getline(code.co_filename, line).strip()
+    return WeightbookError(
+        f"The rule {function.__name__} cannot be compiled. Line {line}: {text}\nReason: {reason}."
+    )
 
 
 def rule(
@@ -106,11 +111,15 @@ def rule(
     try:
         inspect.signature(function).bind(*SIGNALS, "genes")
     except TypeError:
-        place = f"{function.__name__}, on line {function.__code__.co_firstlineno},"
-        raise WeightbookError(f"The rule {place} must take ({', '.join(SIGNALS)}, genes).") from None
+        raise _refusal(function, None, f"it must take ({', '.join(SIGNALS)}, genes)") from None
+    for step in dis.get_instructions(function):
+        outer = step.opname == "STORE_DEREF" and step.argval in function.__code__.co_freevars
+        if outer or step.opname == "STORE_GLOBAL":
+            line = step.positions and step.positions.lineno
+            raise _refusal(function, line, "a synapse remembers nothing but its trace and its weight")
     made = Rule(function, _checked(genes or {}), bool(centred))
-    if made.program() != made.program():
-        raise WeightbookError(f"The rule {made} changes from call to call. It may not draw random numbers.")
+    if len({made.program() for _ in range(16)}) > 1:
+        raise _refusal(function, None, "it changes from call to call, as if it drew random numbers")
     return made
 
 

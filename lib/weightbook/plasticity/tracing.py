@@ -24,6 +24,10 @@ REWRITTEN: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x,
     "fabs": abs,
     "square": lambda x: x * x,
+    "expit": lambda x: 1 / (1 + np.exp(-x)),
+    "log1p": lambda x: np.log(1 + x),
+    "expm1": lambda x: np.exp(x) - 1,
+    "copysign": lambda a, b: np.where(b < 0, -abs(a), abs(a)),
     "sign": lambda x: (x > 0) - (x < 0),
     "floor_divide": lambda a, b: np.floor(a / b),
     "remainder": lambda a, b: a - b * (a // b),
@@ -59,7 +63,8 @@ class Recorder:
             return value
         if not isinstance(value, Real | np.bool_):
             raise TypeError(f"a number is needed, not a {type(value).__name__}")
-        return self.record("constant", float(value))
+        with np.errstate(over="ignore"):
+            return self.record("constant", float(np.float32(value)))
 
     def apply(self, name: str, *values: Any) -> "Number":
         if name in REWRITTEN:

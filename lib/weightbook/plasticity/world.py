@@ -56,6 +56,7 @@ class World:
 
     `genes` (n, 2100) replaces the random founders; they are used in turn until there are `config.founders`.
     A rule's own genes follow in further columns, and are drawn at random if those are left out.
+    `tick` is the time on the clock when the founders are born.
     """
 
     def __init__(
@@ -129,6 +130,8 @@ class World:
         if not isinstance(state, dict) or state.get("format") not in (FORMAT, FORMAT_1):
             raise WeightbookError(f"{path} is not a saved world of the format {FORMAT!r}.")
         config, o = state["config"], state["organisms"]
+        if not isinstance(config, Config) or not isinstance(config.rule, str):
+            raise WeightbookError(f"{path} is damaged: it does not hold a world's constants.")
         name, fingerprint = state.get("rule", [config.rule, config.learning_rule.fingerprint()])
         if rule is None and "rule" in state:
             raise WeightbookError(
