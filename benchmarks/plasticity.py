@@ -10,8 +10,9 @@ import time
 from dataclasses import replace
 
 import numba
+import numpy as np
 
-from weightbook.plasticity import CANONICAL, REDUCED, World, stages
+from weightbook.plasticity import CANONICAL, REDUCED, World, rule, stages
 from weightbook.plasticity.fast import kernel
 
 CORES = numba.get_num_threads()
@@ -46,6 +47,43 @@ def speed():
     print(f"Cost of an organism, large world over canonical: {tuned / median['kernel, large world']:.2f}×")
 
 
+def hebbian(form, genes=None):
+    """The plain rule with another `form(pre, post, weight, genes)` in place of pre × post."""
+
+    def function(pre, post, trace, weight, modulator, genes):
+        trace = genes.trace_decay * trace + form(pre, post, weight, genes)
+        return trace, genes.learning_rate * modulator * trace
+
+    return rule(function, genes=genes)
+
+
+def rules():
+    """Each rule on the same 800 organisms, none of which is born or dies, so that only the rule differs."""
+    own = {
+        "built in": "plain",
+        "the same, as your own": hebbian(lambda pre, post, w, g: pre * post),
+        "Oja's term": hebbian(lambda pre, post, w, g: post * (pre - post * w)),
+        "ABCD": hebbian(
+            lambda pre, post, w, g: g.a * pre * post + g.b * pre + g.c * post + g.d,
+            dict.fromkeys("abcd", (-1, 1)),
+        ),
+        "an if and a max": hebbian(lambda pre, post, w, g: max(pre * post, w) if post > 0 else -w),
+        **{
+            f"{f.__name__} of each weight": hebbian(lambda pre, post, w, g, f=f: pre * post * f(3 - w))
+            for f in (np.exp, np.tanh, np.log, np.sin)
+        },
+    }
+    worlds, ready = {}, {}
+    for name, each in own.items():
+        worlds[name] = World(replace(CANONICAL, rule=each, assay=True))
+        ready[name] = 1 / rate(worlds[name], 1, kernel.advance, 1) * CANONICAL.founders
+    rounds = [{name: rate(world, 60, kernel.advance, 1) for name, world in worlds.items()} for _ in range(7)]
+    median = {name: statistics.median(r[name] for r in rounds) for name in own}
+    for name in own:
+        share = median[name] / median["built in"]
+        print(f"{name:26} {median[name]:10,.0f} a second, {share:.2f}×; first tick {ready[name]:.2f} s")
+
+
 def memory():
     world = World(CANONICAL)
     for ticks in 1000, 4000, 10_000:
@@ -59,3 +97,4 @@ def memory():
 if __name__ == "__main__":
     memory()  # first, while the peak is its own
     speed()
+    rules()
