@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 
 .PHONY: run test test-installs bench reference lab notebooks
 
@@ -31,10 +32,14 @@ notebooks: .venv/has-test
 	$(BIN)/python scripts/sync_notebooks.py
 	$(BIN)/ruff format notebooks
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# Runs before every install, so that too old a Python never makes a .venv, and none that it made is used.
+.PHONY: environment
+environment:
+	@$(BIN)/python -c '$(RECENT)' 2>/dev/null && exit; \
+	$(PYTHON) -c '$(RECENT)' || { echo "Weightbook needs Python 3.11 or later: try make PYTHON=python3.13"; exit 1; }; \
+	$(PYTHON) -m venv --clear .venv
 
 # One install for each target: the package, the extra of that name, and the tested versions.
-.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-%: pyproject.toml constraints.txt | environment
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".$(if $(filter run,$*),,[$*])"
 	touch $@

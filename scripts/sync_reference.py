@@ -1,11 +1,11 @@
 """`sync_reference.py [FOLDER [NAME…]]`: bring these notebooks' runs into `outputs/reference/`, and rewrite
-what is made from it: its `index.html` and `README.md`, and the verdict counts in the project's README."""
+its `README.md`, and the findings in the project's README."""
 
 import re
 import sys
 from pathlib import Path
 
-from weightbook.cli import catalogue, pages
+from weightbook.cli import catalogue, site
 from weightbook.common import files
 from weightbook.workbook import claims, results
 
@@ -14,8 +14,8 @@ OUT = "outputs/runs/full"  # stands for the folder that the run was made in
 PREFACE = """# Reference results
 
 The `full` profile on the published data. Each notebook's folder has the notebook as it was executed, and its
-`results.json`, which also names the versions used. `index.html` shows the claims below with their rules,
-offline. [The manual](../../docs/formats.md#resultsjson) explains verdicts and bases.
+`results.json`, which also names the versions used. `make run` writes them as pages, under
+`outputs/runs/reference/`. [The manual](../../docs/formats.md#resultsjson) explains verdicts and bases.
 `make reference` writes this page.
 """
 
@@ -28,23 +28,22 @@ def table(rows):
 
 
 def derived():
-    """Each file that follows from the reference results, and what it should hold."""
-    run = results.read_run(REFERENCE)
-    page, counts = PREFACE, "| Notebook | Verdicts (basis) |\n| --- | --- |\n"
-    for name, each in run.items():
+    """Each file that follows from the reference results and their summary, and what it should hold."""
+    page, findings = PREFACE, ""
+    for name, run in results.read_run(REFERENCE).items():
         page += f"\n## [{name}]({name}/{name}.ipynb)\n"
-        for heading, rows in claims.tables(each.claims).items():
-            page += (
-                f"\n{heading}:\n\n{table([{k: v for k, v in row.items() if k != 'rule'} for row in rows])}"
-            )
-        if each.claims:
-            counts += f"| [{name}](outputs/reference/{name}/{name}.ipynb) | {claims.tally(each.claims)} |\n"
-    before, _, after = README.read_text("utf-8").split(mark := "<!-- verdicts -->\n")
-    return {
-        REFERENCE / "index.html": pages.index(REFERENCE),
-        REFERENCE / "README.md": page,
-        README: f"{before}{mark}\n{counts}\n{mark}{after}",
-    }
+        for heading, rows in claims.tables(run.claims).items():
+            page += f"\n{heading}:\n\n{table(list(rows.values()))}"
+    for study in site.studies():
+        notebooks = ", ".join(
+            f"[{p.name[:2]}](notebooks/{p.name})"
+            for p in catalogue.find()
+            if p.name[:2] in study["notebooks"]
+        )
+        findings += f"**{study['question']}** ({notebooks})\nThe report: {study['said']}\n\n"
+        findings += "".join(f"- {finding['text']}\n" for finding in study["findings"]) + "\n"
+    before, _, after = README.read_text("utf-8").split(mark := "<!-- findings -->\n")
+    return {REFERENCE / "README.md": page, README: f"{before}{mark}\n{findings}{mark}{after}"}
 
 
 if __name__ == "__main__":

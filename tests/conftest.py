@@ -54,7 +54,7 @@ def browser():
 @pytest.fixture
 def read_offline(browser):
     """`read_offline(file)` opens a page, checks that it is whole and clean offline, and returns it."""
-    context, faults = browser.new_context(offline=True, viewport={"width": 1300, "height": 900}), []
+    context, faults = browser.new_context(offline=True, viewport={"width": 390, "height": 900}), []
 
     def read(file):
         page = context.new_page()
@@ -62,10 +62,15 @@ def read_offline(browser):
         page.on("pageerror", faults.append)
         page.goto(file.as_uri())
         assert faults == []
-        assert page.locator("[data-mime-type='application/vnd.jupyter.stderr'], merror").count() == 0
-        spilling = "all => all.filter(e => e.getBoundingClientRect().right > innerWidth).length"
-        assert page.locator("img, table, math").evaluate_all(spilling) == 0
-        assert page.locator("img").evaluate_all("all => all.every(image => image.naturalWidth)")
+        assert page.locator(".stderr, merror").count() == 0
+        for width in 390, 1300:  # whatever is wider than the screen scrolls by itself
+            page.set_viewport_size({"width": width, "height": 900})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            edges = page.locator(".verdict").evaluate_all(
+                "all => all.map(e => e.getBoundingClientRect().right)"
+            )
+            assert max(edges, default=0) <= width
+        assert page.locator("img").evaluate_all("all => all.every(image => image.naturalWidth && image.alt)")
         for link in page.locator("a").evaluate_all(
             "all => all.map(a => a.protocol == 'file:' && a.pathname)"
         ):

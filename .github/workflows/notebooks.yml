@@ -1,4 +1,4 @@
-# Runs each notebook with papermill on the published data, and fails if a verdict is not the reference's.
+# Runs each notebook with papermill on the published data, and fails if a verdict reverses the reference's.
 name: notebooks
 
 on:
@@ -22,7 +22,7 @@ jobs:
     outputs:
       notebooks: ${{ steps.list.outputs.notebooks }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - id: list
         run: echo "notebooks=$(basename -s .ipynb notebooks/*.ipynb | jq -Rnc '[inputs]')" >> "$GITHUB_OUTPUT"
 
@@ -39,27 +39,27 @@ jobs:
       WEIGHTBOOK_DATA: ${{ github.workspace }}/.published
       HF_HOME: ${{ github.workspace }}/.published/huggingface
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install
         run: pip install --constraint constraints.txt '.[gpt2]'
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         id: data
         with:
           path: .published
           key: published-${{ hashFiles('data/registry.txt') }}
       - name: Fetch what is missing, and check the hashes
         run: weightbook fetch && weightbook fetch gpt2
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: steps.data.outputs.cache-hit != 'true'
         with:
           path: .published
           key: ${{ steps.data.outputs.cache-primary-key }}
       - name: Run, and compare the verdicts
         run: weightbook run "$NOTEBOOK" --profile full --data published --check outputs/reference
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: ${{ matrix.notebook }}

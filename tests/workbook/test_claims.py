@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from weightbook.common import files
 from weightbook.common.errors import WeightbookError
 from weightbook.workbook import claims, intervals, notebook, results
 from weightbook.workbook.intervals import Estimate
@@ -137,7 +138,11 @@ def test_format_2_holds_the_readings_and_they_are_drawn(run, tmp_path):
 
 @pytest.mark.parametrize(("profile", "expected"), [("quick", "inconclusive"), ("full", "reproduced")])
 def test_a_run_that_was_cut_down_decides_nothing_and_shows_the_reference(profile, expected, tmp_path):
-    [known] = [claim for claim in results.reference("01_nca_symmetries").claims if claim.id == "half-speed"]
+    [known] = [
+        claim
+        for claim in results.read(files.shipped("outputs/reference/01_nca_symmetries")).claims
+        if claim.id == "half-speed"
+    ]
     run = notebook.start("01_nca_symmetries", {"OUT": str(tmp_path), "PROFILE": profile}, uses_gpu=False)
     run.claim("half-speed", "", HIGH * run.pick(2, 20), above=0)
     run.claim("identity", "", 0, equals=0, any_size=True)
@@ -158,6 +163,7 @@ def test_check_takes_format_1s_words_for_what_they_meant():
         empty = {"profile": "", "data": "", "parameters": {}, "environment": {}}
         return results.Results(format=format, notebook="n", claims=each, **empty)
 
-    old = made(1, a="new", b="differs", c="new", d="new", e="reproduced", f="differs")
-    now = made(2, a="held", b="failed", c=None, d="failed", e="differs", g=None)
-    assert [line.split()[1] for line in results.changes(old, now)] == ["d", "e", "f", "g"]
+    old = made(1, a="new", b="differs", c="new", d="new", e="reproduced", f="differs", h="reproduced")
+    now = made(2, a="held", b="failed", c=None, d="failed", e="differs", g=None, h="inconclusive")
+    reversals, moves = ([line.split()[1] for line in lines] for lines in results.changes(old, now))
+    assert (reversals, moves) == (["d", "e", "f", "g"], ["h"])

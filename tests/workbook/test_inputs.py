@@ -95,7 +95,7 @@ def test_a_changed_parameter_stops_every_cell_until_the_run_is_started_again(cel
         "has changed since this run started" in error
         for error in cells(change, "read", "claim", "finish")[1:]
     )
-    assert size_on_disk() == ("bundled", [9])
+    assert size_on_disk() == ("bundled data", [9])
     assert set(cells("start", "read", "work", "claim", "finish")) == {""}
 
 
@@ -110,7 +110,7 @@ def test_a_refused_file_stops_the_run(cells):
     assert all("bad.txt was refused" in error for error in errors[-2:])
     errors = cells("TEXT = 'absent.txt'", "start", "read", "work", "claim", "finish")
     assert all(errors[1:3] + errors[-2:])
-    assert size_on_disk() == ("bundled", [9])
+    assert size_on_disk() == ("bundled data", [9])
 
 
 def test_a_file_edited_after_the_start_is_not_read_under_its_old_hash(cells):

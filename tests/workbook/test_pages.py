@@ -6,20 +6,61 @@ import runpy
 import nbformat
 import pytest
 
-from weightbook.cli import catalogue, pages
+from weightbook.cli import catalogue, colab, pages
+from weightbook.cli.site import Site, studies
 from weightbook.common import files
 from weightbook.workbook import results
 
 REFERENCE = files.shipped("outputs/reference")
 
 
-def test_the_reference_index_shows_every_claim(read_offline):
-    rows = read_offline(REFERENCE / "index.html").locator("tr.claim").all_inner_texts()
-    every = [claim for run in results.read_run(REFERENCE).values() for claim in run.claims]
-    assert len(rows) == len(every) > 100
-    for claim in every:
-        cells = {claim.statement, claim.row()["measured"], claim.basis, claim.verdict or claim.basis} - {"–"}
-        assert any(cells <= set(row.split("\t")) for row in rows), claim.id
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    made = Site(tmp_path_factory.mktemp("site"), repository="https://github.com/owner/name")
+    made.write_references()
+    made.write_front()
+    return made
+
+
+def test_each_finding_rests_on_the_verdicts_of_the_reference():
+    verdicts = {
+        f"{name[:2]}/{claim.id}": claim.verdict or "measured"
+        for name, run in results.read_run(REFERENCE).items()
+        for claim in run.claims
+    }
+    for finding in (finding for study in studies() for finding in study["findings"]):
+        assert (
+            finding["rests_on"] == {address: verdicts.get(address) for address in finding["rests_on"]} != {}
+        )
+
+
+def test_the_front_page_leads_from_each_finding_to_a_figure(site, read_offline):
+    page = read_offline(site.front)
+    assert page.locator(".study figure img").count() == len(studies())
+    links = page.locator(".findings a").evaluate_all("all => all.map(a => a.href)")
+    assert len(links) == sum(len(finding["rests_on"]) for study in studies() for finding in study["findings"])
+    for link in links:
+        page.goto(link)
+        assert page.locator("img:target").count() == 1, link
+
+
+@pytest.mark.parametrize("name", results.read_run(REFERENCE))
+def test_a_reference_run_is_a_page_with_a_title_folded_code_and_a_way_to_colab(name, site, read_offline):
+    page = read_offline(site.out / f"reference/{name}/{name}.html")
+    assert page.title() == f"{page.locator('h1').inner_text().rstrip('¶')} · Weightbook"
+    assert page.locator("details").count() > page.locator("details[open]").count() == 0
+    colab = page.get_by_role("link", name="Open in Colab").first.get_attribute("href")
+    assert colab == f"https://colab.research.google.com/github/owner/name/blob/colab/{name}.ipynb"
+
+
+def test_a_repositorys_address_fills_in_the_source_and_may_hold_no_secret(tmp_path):
+    for _ in range(2):
+        colab.write(tmp_path, colab.check("https://example.org/a/b.git"))
+    setup = catalogue.tagged(catalogue.read(tmp_path / "colab/00_start_here.ipynb"), "setup")
+    assert 'SOURCE = "https://example.org/a/b"  # @param' in setup.source
+    for address in "https://me:token@example.org/a/b", "a/b", 'https://example.org/a";import os#':
+        with pytest.raises(ValueError, match="public address"):
+            colab.check(address)
 
 
 def test_the_summaries_and_the_readme_follow_the_reference_results():
@@ -41,7 +82,11 @@ def test_every_notebook_has_a_small_clean_reference_that_github_can_show():
 @pytest.mark.parametrize("path", catalogue.find(), ids=lambda path: path.stem)
 def test_every_equation_becomes_mathml(path):
     prose = [cell for cell in catalogue.read(path).cells if cell.cell_type == "markdown"]
-    page = pages.render(nbformat.v4.new_notebook(cells=prose), path.stem).partition("<main>")[2]
+    page = (
+        pages.render(nbformat.v4.new_notebook(cells=prose), path.stem)
+        .partition("<main>")[2]
+        .partition("</main>")[0]
+    )
     equations = [found for cell in prose for found in re.findall(r"\$\$.+?\$\$|\$.+?\$", cell.source, re.S)]
     assert page.count("<math") == len(equations)
     assert "$" not in page and "\\" not in page
@@ -64,12 +109,14 @@ def test_bad_tex_and_odd_file_names_stay_text(tmp_path, read_offline):
     page = read_offline(
         files.write(tmp_path / "a.html", pages.render(nbformat.v4.new_notebook(cells=[cell]), ""))
     )
-    assert page.locator("code").inner_text() == "a_b_c<i>"
+    assert page.locator("main code").inner_text() == "a_b_c<i>"
     assert "".join(page.locator("math").text_content().split()) == "a<b&c→α"
     files.write(tmp_path / "01/results.json", next(REFERENCE.glob("01*/results.json")).read_bytes())
     files.write(tmp_path / '01/<b>"#1.gif', "")
     results.read(tmp_path / "01").model_copy(update={"format": 2, "files": {'<b>"#1.gif': ""}}).write(
         tmp_path / "01"
     )
-    page = read_offline(files.write(tmp_path / "index.html", pages.index(tmp_path)))
+    (site := Site(tmp_path)).write_references()
+    site.write_front()
+    page = read_offline(site.front)
     assert page.get_by_role("link", name='<b>"#1.gif').count() == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from weightbook import lineages, nca, plasticity
-from weightbook.cli import pages
+from weightbook.cli.site import Site
 from weightbook.workbook import results
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -34,4 +34,5 @@ def test_results_are_read_and_indexed(tmp_path):
     (tmp_path / "03").mkdir()
     stored = json.loads(Path(shutil.copy(RELEASED / "results.json", tmp_path / "03")).read_bytes())
     assert results.read_run(tmp_path)["03"].model_dump(mode="json", exclude_unset=True) == stored
-    assert all(claim["statement"] in pages.index(tmp_path) for claim in stored["claims"])
+    Site(tmp_path).write_front()
+    assert all(claim["statement"] in (tmp_path / "index.html").read_text() for claim in stored["claims"])

@@ -28,7 +28,7 @@ def test_a_failure_names_its_cell_and_the_others_still_run(tmp_path):
     index, executed = (out / "index.html").read_text(), (out / "3_works/3_works.ipynb").read_text()
     assert "ZeroDivisionError" in index
     assert "&lt;script&gt;" in index
-    assert "<script>" not in index
+    assert "<script>x" not in index
     assert "<script>x" not in (out / "3_works/3_works.html").read_text()
     assert "vnd.jupyter.widget" not in executed
     assert list(results.read_run(out)) == ["3_works"]

@@ -4,10 +4,13 @@ import re
 import runpy
 import subprocess
 import sys
+import zipfile
 
+import nbformat
 import pytest
 
 from weightbook.cli import catalogue
+from weightbook.cli.export import export
 from weightbook.common import files
 from weightbook.workbook.settings import Settings, assigned
 
@@ -42,12 +45,15 @@ def test_set_up_on_colab_installs_the_notebooks_and_data_and_calls_fetch(route, 
         subprocess.run(
             [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", work], cwd=ROOT, check=True
         )
+        (wheel := next(work.glob("*.whl"))).rename(wheel.with_stem(f"{wheel.stem} (1)"))  # as a second upload
     if route == "zip":
         subprocess.run(
             ["git", "archive", "--prefix=weightbook-main/", "-o", work / "a.zip", "HEAD"],
             cwd=ROOT,
             check=True,
         )
+        with zipfile.ZipFile(work / "a.zip", "a") as made_on_a_mac:
+            made_on_a_mac.writestr("__MACOSX/weightbook-main/._pyproject.toml", "")
     colab = (
         "import os, sys, types\n"
         "upload = types.SimpleNamespace(upload=lambda: dict.fromkeys(os.listdir()))\n"
@@ -60,9 +66,9 @@ def test_set_up_on_colab_installs_the_notebooks_and_data_and_calls_fetch(route, 
         "from weightbook import nca\nfrom weightbook.cli import catalogue\n"
         "print(nca.load('snail-growing'), catalogue.find(['02'])[0])"
     )
-    done = bare("-c", colab + cell + use)
+    done = bare("-c", colab + cell + cell + use)
     assert done.returncode == 0, done.stderr
-    assert "no data set 'absent'" in done.stdout
+    assert done.stdout.count("no data set 'absent'") == 2
     assert "site-packages/weightbook/notebooks/02_nca_persistence.ipynb" in done.stdout
 
 
@@ -86,3 +92,24 @@ def test_importing_the_package_or_a_study_leaves_torch_and_plots_alone():
         "import sys; from weightbook import nca; print({'torch', 'matplotlib', 'IPython'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("path", catalogue.find(), ids=lambda path: path.stem)
+def test_an_export_is_folded_carries_one_study_and_advises_no_command(path):
+    text = export(path)
+    nbformat.validate(notebook := nbformat.reads(text, 4))
+    library = [cell for cell in notebook.cells if cell.source.startswith("%%writefile")]
+    assert all(cell.metadata.jupyter.source_hidden for cell in library)
+    assert len(set(re.findall(r"writefile \S+/(nca|plasticity|lineages|memory|cli)/", text))) == 1
+    prose = "".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    assert not re.search(r"weightbook (run|fetch)|\.ipynb\)", prose) and "`weightbook fetch" not in text
+    for cell in (cell for cell in library if cell.source.partition("\n")[0].endswith(".py")):
+        compile(cell.source.partition("\n")[2], cell.source[:80], "exec")
+
+
+def test_make_refuses_an_old_python_and_leaves_no_environment(tmp_path):
+    old = files.write(tmp_path / "python", "#!/bin/sh\nexit 1\n")
+    old.chmod(0o755)
+    command = ["make", "-f", ROOT / "Makefile", "environment", f"PYTHON={old}"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode and "Python 3.11" in done.stdout and not (tmp_path / ".venv").exists()

@@ -22,9 +22,14 @@ def weightbook() -> None:
 @click.option("--out", metavar="DIR", help="The output folder.  [default: outputs/runs]")
 @click.option("--cluster", metavar="ADDRESS", help="Send the jobs to this dask scheduler.")
 @click.option("-p", "pairs", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook's parameter.")
-@click.option("--check", type=Path, metavar="DIR", help="Fail if a verdict differs from the run in DIR.")
+@click.option("--check", type=Path, metavar="DIR", help="Fail if a verdict reverses the run in DIR.")
+@click.option("--repository", default="", metavar="URL", help="Link each page to Colab, installing from URL.")
 def run(
-    names: tuple[str, ...], pairs: tuple[tuple[str, str], ...], check: Path | None, **options: str
+    names: tuple[str, ...],
+    pairs: tuple[tuple[str, str], ...],
+    check: Path | None,
+    repository: str,
+    **options: str,
 ) -> None:
     """Execute NAMES: prefixes of the notebooks' names (such as 02), or .ipynb files. By default, all."""
     from weightbook.cli import catalogue, runner
@@ -33,7 +38,7 @@ def run(
     for name, value in [*pairs, *((k.upper(), v) for k, v in options.items() if v is not None)]:
         if parameters.setdefault(name, value) != value:
             raise WeightbookError(f"{name} is given twice, as {parameters[name]!r} and as {value!r}.")
-    if faults := runner.run(catalogue.find(names), parameters, check):
+    if faults := runner.run(catalogue.find(names), parameters, check, repository):
         raise WeightbookError("\n".join(faults))
 
 
@@ -61,8 +66,7 @@ def export_notebook(name: str, out: Path) -> None:
         raise WeightbookError(
             f"{name!r} could mean {notebook.stem} or {others[0].stem}. Export one at a time."
         )
-    if out.expanduser().exists() and not export.untouched(out):
-        raise WeightbookError(f"{out} exists, and is not an untouched export. Move it, or give another name.")
+    export.refuse_to_replace(out)
     click.echo(f"Wrote {files.write(out, export.export(notebook))}")
 
 

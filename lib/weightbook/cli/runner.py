@@ -17,24 +17,30 @@ import papermill
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from weightbook.cli import catalogue, pages
+from weightbook.cli import catalogue, colab, pages
 from weightbook.cli.export import export
+from weightbook.cli.site import Site, failures
 from weightbook.common import devices, files
 from weightbook.common.errors import WeightbookError
 from weightbook.workbook import claims, cluster, folders, results
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+NO_KERNEL = (
+    "(Here the notebook has controls, which work once you run it in Jupyter, in Colab or with `make run`.)"
+)
 
 
-def run(notebooks: Sequence[Path], parameters: Mapping[str, str], check: Path | None = None) -> list[str]:
+def run(
+    notebooks: Sequence[Path], parameters: Mapping[str, str], check: Path | None = None, repository: str = ""
+) -> list[str]:
     """Execute every notebook and write the index. Returns what went wrong, a line for each fault."""
     cells = {path: catalogue.parameters(catalogue.read(path)) for path in notebooks}
     accepted = {
         path: [*Settings.model_fields, *assigned(cell.source if cell else "")] for path, cell in cells.items()
     }
     refuse_unknown(parameters, dict.fromkeys(name for names in accepted.values() for name in names))
-    settings = Settings.read(parameters)
+    settings, repository = Settings.read(parameters), repository and colab.check(repository)
     devices.choose(settings.DEVICE, gains=False, cluster=settings.CLUSTER)
     if settings.CLUSTER:
         cluster.check(settings.CLUSTER)
@@ -44,13 +50,18 @@ def run(notebooks: Sequence[Path], parameters: Mapping[str, str], check: Path | 
         raise WeightbookError(f"{check} has no results of {absent[0]} to check against.")
 
     out, faults = Path(settings.OUT).expanduser(), []
-    index = _write_index(out)  # fails now, not after the work, if the folder cannot be written
+    site = Site(out, [path.stem for path in notebooks], repository)
+    with _alone(out):  # fails now, not after the work, if the folder cannot be written
+        if repository:
+            colab.write(out, repository)
+        site.write_references()
+        site.write_front()
     for path in notebooks:
         given = {name: value for name, value in parameters.items() if name in accepted[path]}
         with _alone(
             folder := folders.home(out, path.stem), f"Waiting for another run of {path.stem} into {out}."
         ):
-            outcome = execute(path, given, folder)
+            outcome = execute(path, given, folder, site)
         if isinstance(outcome, str):
             faults.append(f"{path.stem}: {outcome}")
         else:
@@ -58,9 +69,12 @@ def run(notebooks: Sequence[Path], parameters: Mapping[str, str], check: Path | 
                 f"{path.stem} ({outcome.profile}, {outcome.source}): {claims.tally(outcome.claims)}",
                 flush=True,
             )
-            faults += results.changes(earlier[path.stem], outcome) if check else []
-        _write_index(out)
-    print(f"Open {index}")
+            reversals, moves = results.changes(earlier[path.stem], outcome) if check else ([], [])
+            print(*moves, sep="\n", end="\n" * bool(moves))
+            faults += reversals
+        with _alone(out):
+            site.write_front()
+    print(f"Open {site.front}")
     return faults
 
 
@@ -82,12 +96,7 @@ def _alone(folder: Path, waiting: str = "") -> Iterator[None]:
         lock.release()
 
 
-def _write_index(out: Path) -> Path:
-    with _alone(out):
-        return files.write(folders.free(out / "index.html", pages.is_index), pages.index(out))
-
-
-def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> results.Results | str:
+def execute(path: Path, parameters: Mapping[str, str], folder: Path, site: Site) -> results.Results | str:
     """Run one notebook into `folder`, and return its results or its fault. Until its last cell has run, its
     files wait in a folder apart, so that one that fails leaves the earlier run as it was."""
     stage = folder.absolute() / ".weightbook-unfinished"
@@ -99,7 +108,7 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> results.
         staged, final = (json.dumps(str(place), ensure_ascii=False)[1:-1] for place in (stage, folder))
         text = draft.read_text("utf-8").replace(staged, final)
     notebook, run = _for_reading(nbformat.reads(text, as_version=4)), results.read(stage)
-    for failure in pages.failures(folder):
+    for failure in failures(folder):
         failure.with_suffix(".html").unlink(missing_ok=True)
         failure.unlink()
     if fault or not run:
@@ -108,10 +117,11 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> results.
         name = next(
             n for n in names if not any((folder / f"{n}.{end}").exists() for end in ("ipynb", "html"))
         )
-        _save(notebook, folder / f"{name}.ipynb", path.stem)
+        _save(notebook, folder / f"{name}.ipynb", site.page(notebook, path.stem, None))
         return fault
-    _save(notebook, stage / f"{path.stem}.ipynb", path.stem)
     files.write(stage / f"{path.stem}-export.ipynb", alone)
+    there = [f"{path.stem}.ipynb", *(file.name for file in stage.glob("[!.]*"))]
+    _save(notebook, stage / f"{path.stem}.ipynb", site.page(notebook, path.stem, run, there))
     run = run.model_copy(
         update={"notebook": path.stem, "environment": run.environment | {"notebook_sha256": digest}}
     )
@@ -120,9 +130,11 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path) -> results.
     return run
 
 
-def _save(notebook: nbformat.NotebookNode, path: Path, title: str) -> None:
+def _save(notebook: nbformat.NotebookNode, path: Path, page: str) -> None:
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        output.get("data", {}).pop(pages.LIVE, None)  # it is large, and may hold other people's weights
     files.write(path, nbformat.writes(notebook) + "\n")
-    files.write(path.with_suffix(".html"), pages.render(notebook, title))
+    files.write(path.with_suffix(".html"), page)
 
 
 def _papermill(path: Path, parameters: Mapping[str, str], draft: Path, stage: Path) -> str | None:
@@ -177,7 +189,9 @@ def _for_reading(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
             cell.source = re.sub(r"\]\((\d\w+)\.ipynb\)", r"](../\1/\1.ipynb)", cell.source)
         for output in cell.get("outputs", ()):
             if WIDGET in output.get("data", {}):
-                output.data = {"text/plain": "(Run the notebook in Jupyter or Colab to use this widget.)"}
+                output.data = {k: v for k, v in output.data.items() if k == pages.LIVE} | {
+                    "text/plain": NO_KERNEL
+                }
             if output.get("name") == "stdout":  # of a progress bar, only its last state
                 output.text = re.sub(r"(?m)^[^\n]*\r(?!\n)", "", output.text)
     return notebook

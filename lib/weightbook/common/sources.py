@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 import sysconfig
+from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -51,28 +52,31 @@ def package_hash(top: str) -> str:
 
 def _file(module: str) -> Path | None:
     path = PACKAGE.joinpath(*module.split(".")[1:])
-    return next((file for file in (path.with_suffix(".py"), path / "__init__.py") if file in SOURCE), None)
+    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file in SOURCE), None)
 
 
 @cache
-def _imports(file: Path) -> set[Path]:
+def imported(code: str) -> frozenset[Path]:
+    """The library's files that some code imports, even lazily."""
     found = set()
-    for package, names, module in IMPORTS.findall(SOURCE[file].decode()):
-        found |= (
-            {_file(module)}
-            if module
-            else {_file(f"{package}.{n}") or _file(package) for n in re.findall(r"\w+", names)}
-        )
-    return {path for path in found if path}
+    for package, names, module in IMPORTS.findall(code):
+        members = (_file(f"{package}.{name}") or _file(package) for name in re.findall(r"\w+", names))
+        found |= {_file(module)} if module else set(members)
+    return frozenset(path for path in found if path)
+
+
+def closure(start: Iterable[Path]) -> list[Path]:
+    files = list(start)
+    for file in files:
+        files += imported(SOURCE[file].decode()).difference(files)
+    return sorted(files)
 
 
 @cache
 def library_files(module: str) -> tuple[list[Path], str]:
-    """A library module's file and all that it imports, even lazily; and their hash, as they were imported."""
-    files = [file] if (file := _file(module)) else []
-    for file in files:
-        files += _imports(file).difference(files)
-    return files, hashlib.sha256(b"".join(SOURCE[file] for file in sorted(files))).hexdigest()
+    """A library module's file and all that it imports; and their hash, as they were imported."""
+    files = closure(filter(None, [_file(module)]))
+    return files, hashlib.sha256(b"".join(SOURCE[file] for file in files)).hexdigest()
 
 
 def edited(file: Path) -> bool:

@@ -4,6 +4,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from html import escape
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -20,7 +21,12 @@ Interval = tuple[float | None, float | None] | None  # JSON stores a non-finite 
 
 WORDS: dict[Kind, tuple[Verdict, Verdict]] = {"claim": ("reproduced", "differs"), "guess": ("held", "failed")}
 LOWER, UPPER = {"above": operator.gt, "at_least": operator.ge}, {"below": operator.lt, "at_most": operator.le}
-GROUPS = {"claim": "the report's claims", "guess": "our guesses", "measure": "measurements", None: "format 1"}
+GROUPS = {
+    "claim": "the report's claims",
+    "guess": "our guesses",
+    "measure": "measurements",
+    None: "claims and findings",
+}
 
 
 class Record(BaseModel):
@@ -118,18 +124,23 @@ class Claim(Record):
         ]
         return number(reading.measured, digits) + (f" [{ends[0]}, {ends[1]}]" if len(ends) == 2 else "")
 
+    def summary(self) -> str:
+        """One line: the verdict, the reference's, and the figure."""
+        beside = f" (reference run: {self.reference})" if self.reference else ""
+        return (f"{self.verdict}{beside}: " if self.verdict else "") + self.row()["measured"]
+
     def row(self) -> dict[str, str]:
         """The claim as the cells of a table."""
         each = (f"{r.name}: {self.figure(r)}" + f", {r.verdict}" * bool(r.verdict) for r in self.readings)
         remarks = [*(r.why for r in self.readings if self.verdict == "inconclusive"), self.note]
         return {
             "claim": self.statement,
-            "rule": self.rule,
-            "reported": self.reported if isinstance(self.reported, str) else number(self.reported),
-            "measured": "; ".join(each) if len(self.readings) > 1 else self.figure(self),
-            "basis": self.basis,
             "verdict": self.verdict or "–",
             "reference": self.reference or "",
+            "measured": "; ".join(each) if len(self.readings) > 1 else self.figure(self),
+            "reported": self.reported if isinstance(self.reported, str) else number(self.reported),
+            "rule": self.rule,
+            "basis": self.basis,
             "note": "; ".join(dict.fromkeys(filter(None, remarks))),
         }
 
@@ -234,11 +245,34 @@ def tally(claims: Iterable[Claim]) -> str:
     return "; ".join(parts) or "no claims"
 
 
-def tables(claims: Iterable[Claim]) -> dict[str, list[dict[str, str]]]:
-    """The rows of each kind of claim under its heading, without the columns that are empty."""
+def tables(claims: Iterable[Claim]) -> dict[str, dict[str, dict[str, str]]]:
+    """Under a heading for each kind, each claim's row by its id, without the columns that are empty."""
     claims, found = list(claims), {}
     for kind, group in GROUPS.items():
-        if rows := [claim.row() for claim in claims if claim.kind == kind]:
-            used = [column for column in rows[0] if any(row[column] not in ("", "–") for row in rows)]
-            found[group.capitalize()] = [{column: row[column] for column in used} for row in rows]
+        if rows := {claim.id: claim.row() for claim in claims if claim.kind == kind}:
+            used = {column for row in rows.values() for column in row if row[column] not in ("", "–")} | {
+                "claim"
+            }
+            found[group.capitalize()] = {
+                id: {c: row[c] for c in row if c in used} for id, row in rows.items()
+            }
     return found
+
+
+def html(claims: Iterable[Claim], links: Mapping[str, str] = {}) -> str:
+    """The tables as HTML, with a link from each claim that has one."""
+
+    def cell(id: str, column: str, text: str) -> str:
+        look, text = f"verdict {text}" if column in ("verdict", "reference") else "", escape(text)
+        text = f'<a href="{escape(links[id])}">{text}</a>' if column == "claim" and id in links else text
+        return f'<td data-label="{column}" class="{look}" style="text-align:left">{text}</td>'
+
+    parts = []
+    for heading, rows in tables(claims).items():
+        head = "".join(f'<th style="text-align:left">{column}</th>' for column in next(iter(rows.values())))
+        body = ("".join(cell(id, *pair) for pair in row.items()) for id, row in rows.items())
+        lines = "\n".join(f'<tr class="claim">{cells}</tr>' for cells in body)
+        parts.append(
+            f'<h4>{heading}</h4><table class="cards"><thead><tr>{head}</tr></thead>\n{lines}</table>'
+        )
+    return "".join(parts)

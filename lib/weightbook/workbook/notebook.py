@@ -170,23 +170,14 @@ class Run:
         **rest: Any,
     ) -> None:
         self.claims.pop(id, None)
-        reference = (
-            results.reference(self.name) if self.settings.PROFILE == "quick" and not self.sources else None
-        )
         doubt = "a quick run is too small to decide" if self._cut_down and not any_size else ""
         values = None if needs_published and not self.published else values
         claim = claims.state(kind, id, statement, values, doubt=doubt, **rest)
-        twins = (c for c in reference.claims if c.id == id and c.kind in (kind, None)) if reference else ()
-        self.claims[id] = claim = claim.model_copy(
-            update={"reference": next((c.verdict for c in twins), None)}
-        )
-        row = claim.row()
-        verdict = f": {claim.verdict}" * bool(claim.verdict) + f" (reference run: {claim.reference})" * bool(
-            claim.reference
-        )
-        print(
-            statement + f" [{self.source}]" * bool(self.sources), f"    {row['measured']}{verdict}", sep="\n"
-        )
+        if self.settings.PROFILE == "quick" and claim.verdict and not self.sources:
+            claim = claim.model_copy(update={"reference": results.reference_verdict(self.name, claim)})
+        self.claims[id] = claim
+        print(statement + f" [{self.source}]" * bool(self.sources))
+        print("   ", claim.summary())
         if len(claim.readings) > 1:
             plots.readings(claim)
 
@@ -214,10 +205,9 @@ class Run:
         folder, before = self.folder, self._before or {}
         made = [path for path in folders.contents(folder) if before.get(path) != path.stat().st_mtime_ns]
         self._results(**inputs).model_copy(update={"files": folders.listing(folder, made)}).write(folder)
-        tables = claims.tables(self.claims.values())
-        parts = [f"<h4>{heading}</h4>{plots.table(rows).data}" for heading, rows in tables.items()]
-        caption = f"On {self.source}, {self._settings.PROFILE} profile; {claims.tally(self.claims.values())}."
-        return HTML("".join(parts) + f"<p>{html.escape(caption)}</p>" * bool(parts))
+        stated = self.claims.values()
+        caption = f"On {self.source}, {self._settings.PROFILE} profile; {claims.tally(stated)}."
+        return HTML(claims.html(stated) + f"<p>{html.escape(caption)}</p>" * bool(stated))
 
 
 def _source(path: str) -> results.Source:
@@ -277,5 +267,6 @@ def start(
     processor += ", on the plain definitions, which are many times slower" * devices.plain()
     print(f"Data: {subject}. Device: {processor}.")
     if takes:
-        print(f"Profile {run.settings.PROFILE}: about {takes.get(values.PROFILE, takes['full'])} on 2 cores.")
+        time = takes.get(values.PROFILE, takes["full"])
+        print(f"Profile {values.PROFILE}: {time} on 2 fast cores. Progress bars show this machine's pace.")
     return run

@@ -10,8 +10,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from cycler import cycler
+from IPython import get_ipython
 from IPython.display import HTML
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from weightbook.workbook.claims import LOWER, UPPER, Claim
 from weightbook.workbook.intervals import number, student
@@ -22,7 +24,18 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = COLOURS = (
 )  # fmt: skip
 
 
+def describe(figure: Figure) -> str:
+    """A figure in words, for a reader who cannot see it: its titles, and what its axes measure."""
+    parts = [figure.get_suptitle()]
+    for ax in figure.axes[:6]:
+        parts += [ax.get_title(), " against ".join(filter(None, [ax.get_ylabel(), ax.get_xlabel()]))]
+    return ". ".join(dict.fromkeys(" ".join(part.split()).rstrip(".") for part in parts if part))
+
+
 def use_style() -> None:
+    if shell := get_ipython():
+        text = shell.display_formatter.formatters["text/plain"]
+        text.for_type(Figure, lambda figure, printer, _: printer.text(describe(figure)))
     mpl.rcParams.update(
         {
             "axes.prop_cycle": cycler(color=COLOURS),
@@ -82,7 +95,9 @@ def readings(claim: Claim) -> None:
         ax.axvspan(low, high, color=SKY, alpha=0.15, lw=0, label="meets the rule")
     ax.set_yticks(range(len(claim.readings)), [textwrap.fill(reading.name, 44) for reading in claim.readings])
     ax.set(xlim=(left, right), ylim=(len(claim.readings) - 0.4, -0.6), xlabel=textwrap.fill(claim.rule, 70))
-    ax.figure.suptitle(textwrap.fill(claim.statement + f": {claim.verdict}" * bool(claim.verdict), 84))
+    ax.figure.suptitle(
+        textwrap.fill(claim.statement.rstrip(".") + f": {claim.verdict}" * bool(claim.verdict), 84)
+    )
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from weightbook.common import files
 from weightbook.common.errors import WeightbookError
-from weightbook.workbook.claims import Claim
+from weightbook.workbook.claims import Claim, Verdict
 
 NAME = "results.json"
 MAX_BYTES = 64 * 2**20
@@ -36,7 +36,7 @@ class Results(BaseModel):
 
     @property
     def source(self) -> str:
-        return ", ".join(source.name for source in self.sources.values()) or self.data
+        return ", ".join(source.name for source in self.sources.values()) or f"{self.data} data"
 
     def write(self, folder: Path) -> None:
         files.write(folder / NAME, self.model_dump_json(indent=1) + "\n")
@@ -56,17 +56,23 @@ def read_run(out: Path) -> dict[str, Results]:
     return {name: results for name, results in found.items() if results}
 
 
-def reference(notebook: str) -> Results | None:
-    return read(files.shipped("outputs/reference") / notebook)
+def reference_verdict(notebook: str, claim: Claim) -> Verdict | None:
+    """What the reference run made of a claim, if it put it to the same kind of test."""
+    run = read(files.shipped("outputs/reference") / notebook)
+    twins = (c for c in run.claims if c.id == claim.id and c.kind in (claim.kind, None)) if run else ()
+    return next((twin.verdict for twin in twins), None)
 
 
-def changes(earlier: Results, now: Results) -> list[str]:
-    """A line for each claim whose verdict is not what it was."""
+def changes(earlier: Results, now: Results) -> tuple[list[str], list[str]]:
+    """A line for each claim whose verdict is not what it was: the reversals, and then the moves to or from
+    `inconclusive`, which another processor's rounding can cause."""
     before, after = ({claim.id: claim for claim in results.claims} for results in (earlier, now))
-    lines = []
+    reversals: list[str] = []
+    moves: list[str] = []
     for id in before | after:
         was, is_now = (run[id].verdict or "measured" if id in run else "absent" for run in (before, after))
         renamed = is_now == "measured" or was in IN_FORMAT_1.get(is_now, ())
         if was != is_now and not (earlier.format == 1 and id in before and renamed):
-            lines.append(f"{now.notebook}: {id} was {was} and is now {is_now}")
-    return lines
+            borderline = "inconclusive" in (was, is_now) and not {was, is_now} & {"absent", "not run"}
+            (moves if borderline else reversals).append(f"{now.notebook}: {id} was {was} and is now {is_now}")
+    return reversals, moves
