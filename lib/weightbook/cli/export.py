@@ -145,7 +145,7 @@ def _in_place(text: str) -> str:
 
 def _alone(prose: str) -> str:
     """Without the links to other notebooks, and the blocks and sentences that advise a command."""
-    prose = re.sub(r"(?s)```sh\n.*?```", "", re.sub(r"\[([^]]*)\]\(\d\w+\.ipynb\)", r"\1", prose))
+    prose = re.sub(r"```\w*\nweightbook [^`]*```", "", re.sub(r"\[([^]]*)\]\(\d\w+\.ipynb\)", r"\1", prose))
     sentences = re.split(r"(?<=[.?])(?=\s)|(?=\n\n)", prose)
     return "".join(sentence for sentence in sentences if "`weightbook run" not in sentence)
 
