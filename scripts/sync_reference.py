@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from weightbook.cli import catalogue, site
+from weightbook.cli import catalogue
 from weightbook.common import files
 from weightbook.workbook import claims, results
 
@@ -34,7 +34,7 @@ def derived():
         page += f"\n## [{name}]({name}/{name}.ipynb)\n"
         for heading, rows in claims.tables(run.claims).items():
             page += f"\n{heading}:\n\n{table(list(rows.values()))}"
-    for study in site.studies():
+    for study in results.studies():
         notebooks = ", ".join(
             f"[{p.name[:2]}](notebooks/{p.name})"
             for p in catalogue.find()

@@ -7,9 +7,10 @@ import nbformat
 import pytest
 
 from weightbook.cli import catalogue, colab, pages
-from weightbook.cli.site import Site, studies
+from weightbook.cli.site import Site
 from weightbook.common import files
 from weightbook.workbook import results
+from weightbook.workbook.results import studies
 
 REFERENCE = files.shipped("outputs/reference")
 

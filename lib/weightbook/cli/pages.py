@@ -118,16 +118,14 @@ def render(
             output.get("name", output.output_type), strip_ansi(text)
         )
 
-    cells = [
-        {
-            "id": cell.get("id", ""),
-            "prose": cell.cell_type == "markdown" and markdown(cell.source, cell.get("attachments")),
-            "code": cell.cell_type == "code" and Markup(_Renderer().block_code(cell.source, "python")),
-            "outputs": map(shown, cell.get("outputs", ())),
-        }
-        for cell in notebook.cells
-        if "setup" not in cell.metadata.get("tags", ())
-    ]
+    cells: list[dict[str, Any]] = []
+    for cell in (cell for cell in notebook.cells if "setup" not in cell.metadata.get("tags", ())):
+        if cell.cell_type == "markdown":
+            cells.append({"prose": markdown(cell.source, cell.get("attachments"))})
+        elif cell.cell_type == "code":  # one fold holds all the code up to an output
+            silent = cells.pop()["code"] if cells and cells[-1].get("outputs") == [] else Markup()
+            code = silent + Markup(_Renderer().block_code(cell.source, "python"))
+            cells.append({"code": code, "outputs": list(map(shown, cell.outputs))})
     page = TEMPLATES.get_template("notebook.html")
     return page.render(
         title=f"{title(notebook, name)} · Weightbook", cells=cells, about=about, around=around, made=made

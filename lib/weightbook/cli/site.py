@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import tomllib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,10 +24,6 @@ LINKS = {
     "stand-alone export": "{}-export.ipynb",
     "results.json": results.NAME,
 }
-
-
-def studies() -> list[dict[str, Any]]:
-    return tomllib.loads(files.shipped("data/studies.toml").read_text("utf-8"))["study"]
 
 
 def failures(folder: Path) -> dict[Path, str]:
@@ -158,7 +153,7 @@ class Site:
         page = pages.TEMPLATES.get_template("index.html").render(
             title="Weightbook: what lives in a network's weights?",
             organism=self._organism,
-            studies=[self._study(study, runs) for study in studies()],
+            studies=[self._study(study, runs) for study in results.studies()],
             faults=faults,
             notebooks=[self._notebook(self.out / name, runs.get(name)) for name in sorted({*runs, *faults})],
             earlier=[

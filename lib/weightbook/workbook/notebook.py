@@ -258,7 +258,7 @@ def start(
     run = Run(name, values, published, values.DEVICE if on_gpu else "cpu", sources, given, watcher)
     plots.use_style()
 
-    subject = run.source if needs or sources else "generated here"
+    subject = run.source if sources else run.data if needs else "generated here"
     if not at_hand and values.DATA == "auto":
         subject += f" (`weightbook fetch {data.set_of(needs[0])}` brings the published files)"
     processor = f"{devices.gpu()}" if on_gpu else f"CPU, {os.cpu_count()} cores"

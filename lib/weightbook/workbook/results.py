@@ -1,6 +1,7 @@
 """`results.json`: a run's claims, with all that gave them."""
 
 import contextlib
+import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -54,6 +55,11 @@ def read_run(out: Path) -> dict[str, Results]:
     """The results of every notebook in an output folder, by the name of its folder."""
     found = {file.parent.name: read(file.parent) for file in sorted(out.glob(f"*/{NAME}"))}
     return {name: results for name, results in found.items() if results}
+
+
+def studies() -> list[dict[str, Any]]:
+    """Each study's question, what its report said, and what the reference runs found."""
+    return tomllib.loads(files.shipped("data/studies.toml").read_text("utf-8"))["study"]
 
 
 def reference_verdict(notebook: str, claim: Claim) -> Verdict | None:
