@@ -18,11 +18,11 @@ def train(recipe, corpus, device="cpu"):
         )
         with torch.no_grad():
             taught = [model.logits(teacher, tokens[:, :-1], recipe.head) for teacher in teachers]
-        surprise, divergence = model.losses(
+        cross_entropy, divergence = model.losses(
             model.logits(w, tokens[:, :-1], recipe.head), tokens[:, 1:], taught
         )
         adam.zero_grad()
-        (surprise + recipe.alpha * divergence).backward()
+        (recipe.labels * cross_entropy + recipe.alpha * divergence).backward()
         adam.step()
-        curve.append(surprise.item())
+        curve.append(cross_entropy.item())
     return training.assess(recipe, start, w, torch.tensor(curve), corpus)

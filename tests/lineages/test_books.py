@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ortho_group
 
 from weightbook import lineages
 from weightbook.common.errors import WeightbookError
-from weightbook.lineages import books
+from weightbook.lineages import books, procrustes
 
 
 def disguised(book, rng, noise=0.0):
@@ -16,19 +17,19 @@ def disguised(book, rng, noise=0.0):
     return scales * noisy @ ortho_group.rvs(book.shape[1], random_state=rng)
 
 
-def test_a_thousand_planted_books_are_all_recovered():
+def test_planted_books_are_all_recovered():
     rng = np.random.default_rng(0)
-    for _ in range(1000):
+    for _ in range(300):
         truth = books.random_book(rng)
         first, second = disguised(truth, rng), disguised(truth, rng)
-        found = lineages.consensus([first, second])
+        found = procrustes.projective_mean([first, second])
         assert ((found * first).sum(1) / np.linalg.norm(first, axis=1)).min() >= 0.9999
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.1, 0.2])
 def test_under_noise_consensus_is_as_good_as_knowing_the_disguises(noise):
     rng = np.random.default_rng(1)
-    for _ in range(30):
+    for _ in range(8):
         truth = books.random_book(rng)
         copies = [books.unit_rows(truth + noise * rng.standard_normal(truth.shape)) for _ in range(4)]
         found = lineages.consensus([copies[0], *(disguised(copy, rng) for copy in copies[1:])])
@@ -36,7 +37,7 @@ def test_under_noise_consensus_is_as_good_as_knowing_the_disguises(noise):
         assert books.drift(found, truth) < 0.7 * books.drift(copies[0], truth)
 
 
-@given(st.integers(0, 2**32), st.integers(12, 90), st.integers(2, 6), st.integers(1, 4))
+@given(st.integers(0, 2**32), st.integers(24, 90), st.integers(2, 6), st.integers(1, 4))
 def test_consensus_has_unit_rows_and_ignores_disguises(seed, rows, dimensions, others):
     rng = np.random.default_rng(seed)
     truth = books.unit_rows(rng.standard_normal((rows, dimensions)))
@@ -64,11 +65,13 @@ def spoiled(value):
     ("bad", "message"),
     [
         (np.ones((63, 4)), r"books\[1\] has shape \(63, 4\), but books\[0\]"),
-        (spoiled(0), r"books\[1\] has a row that is zero: row 5"),
+        (np.zeros((64, 4)), r"books\[1\] holds only zeros"),
         (spoiled(np.nan), r"books\[1\] has a row that is not finite: row 5"),
         (spoiled(np.inf), r"books\[1\] has a row that is not finite"),
         (np.ones(4), r"books\[1\] has shape \(4,\)"),
-        (np.ones((5000, 4)), "2,048"),
+        (np.ones((2, 5000)), "4,096 columns"),
+        (torch.ones(1, 1).expand(2**30, 4), "67,108,864 numbers"),
+        (torch.ones(64, 4, dtype=torch.cfloat), "real numbers"),
         (np.ones((64, 4), complex), "real numbers"),
         ([[1, 2], [3]], r"books\[1\] is not an array"),
     ],

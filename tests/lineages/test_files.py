@@ -43,7 +43,7 @@ def test_a_book_reads_the_same_however_it_was_saved(tmp_path, name, save):
         ("a.pt", lambda path: torch.save(argparse.Namespace(book=TENSOR), path), "never loaded"),
         ("a.npy", lambda path: np.save(path, {"book": BOOK}), "never loaded"),
         ("a.pt", lambda path: torch.save({"a": TENSOR, "b": TENSOR}, path), r"'a' \(64, 4\), 'b'"),
-        ("a.npy", lambda path: np.save(path, 0 * BOOK), "a.npy has a row that is zero"),
+        ("a.npy", lambda path: np.save(path, 0 * BOOK), "a.npy holds only zeros"),
         ("a.npy", lambda path: np.save(path, BOOK.T), "transposed"),
         ("a.safetensors", lambda path: path.write_bytes(b""), "damaged"),
         ("a.csv", lambda path: path.touch(), "must end in"),
@@ -54,6 +54,35 @@ def test_a_bad_book_file_is_refused_with_its_cause(tmp_path, name, save, message
     save(tmp_path / name)
     with pytest.raises(WeightbookError, match=message):
         lineages.load_book(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["book", "quantize.codebook.weight", "aleph"])
+def test_a_projection_is_never_taken_for_a_transposed_book(tmp_path, name):
+    np.savez(path := tmp_path / "a.npz", **{name: BOOK.T, "codebook_proj.weight": np.ones((192, 4))})
+    with pytest.raises(WeightbookError, match="Give its name" if name == "aleph" else "transposed"):
+        lineages.load_book(path)
+    if name == "aleph":
+        with pytest.raises(WeightbookError, match="Give its name"):
+            lineages.load_book(path, width=4)
+    assert np.allclose(lineages.load_book(path, "aleph" if name == "aleph" else None, width=4), BOOK)
+
+
+def test_a_quantiser_of_any_width_keeps_its_lengths_and_unused_rows(tmp_path):
+    codes = torch.randn(1, 16, 32) * (torch.arange(16) != 3)[:, None]
+    state = {
+        "project_in.weight": torch.ones(32, 4),
+        "_codebook.embed": codes,
+        "_codebook.embed_avg": 2 * codes,
+    }
+    torch.save(state, path := tmp_path / "vq.pt")
+    assert np.array_equal(lineages.load_book(path, width=32, unit=False), codes[0])
+    with pytest.raises(WeightbookError, match=r"not \(rows, 4\)"):
+        lineages.load_book(path, width=4)
+
+
+def test_a_width_tells_a_book_from_other_matrices(tmp_path):
+    np.savez(path := tmp_path / "a.npz", aleph=BOOK, w=np.eye(9))
+    assert np.allclose(lineages.load_book(path, width=4), BOOK)
 
 
 def test_one_of_several_books_is_chosen_by_name(tmp_path):

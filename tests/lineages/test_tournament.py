@@ -7,7 +7,7 @@ import pytest
 
 from weightbook import lineages
 from weightbook.common.errors import WeightbookError
-from weightbook.lineages import model, training
+from weightbook.lineages import model, procrustes, training
 from weightbook.workbook import jobs
 
 WEIGHTS, FULL, FLAT = lineages.ARTICLE[1:4]
@@ -38,7 +38,7 @@ def test_heirs_inherit_exactly_what_their_row_says(campaign, bed, name):
         for recipe in (child.recipe for child in children[:3]):
             expected = model.fresh_weights(bed, recipe.head, recipe.seed)
             expected |= best if copied == "all" else {key: best[key] for key in copied}
-            expected |= {key: lineages.consensus([best[key], second[key]]) for key in agreed}
+            expected |= {key: procrustes.projective_mean([best[key], second[key]]) for key in agreed}
             np.testing.assert_equal(recipe.start(), expected)
             np.testing.assert_equal(recipe.teachers, (best, second))
             assert recipe.alpha == 0.25
@@ -80,6 +80,18 @@ def test_a_stranger_spoils_the_consensus_unless_there_is_a_gate(campaign, bed, c
     assert jobs.key(heir["gated"].recipe) == jobs.key(clean.recipe)
 
 
+def test_a_fitness_of_ones_own_chooses_the_parents(bed, corpus):
+    def train(recipes, _):
+        return training.train_together(recipes, corpus)
+
+    result = lineages.evolve(
+        [replace(WEIGHTS, generations=2)], bed, [7], train, lambda seed, t: -seed * t.valid
+    )
+    founders, children = result.families["aleph_weights", 7]
+    assert list(children[0].parents) == list(np.argsort([m.trained.valid for m in founders])[:1:-1])
+    assert np.allclose(result.ledger().fitness, -7 * result.ledger().valid)
+
+
 def test_an_interrupted_campaign_resumes_to_the_same_bits(bed, corpus, tmp_path, monkeypatch):
     def run(cache):
         return lineages.evolve([WEIGHTS, FULL], bed, [7], lineages.Trainer(corpus, tmp_path / cache, "cpu"))
@@ -116,7 +128,17 @@ def test_the_ledger_and_champions_on_disk(campaign, tmp_path):
     assert np.allclose(handed_on, own.query("generation == 0 and rank == 0").drift.item())
 
 
-@pytest.mark.parametrize("bad", [{"alpha": -1}, {"inherits": "all"}, {"head": "mlp", "germline": True}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"alpha": -1},
+        {"inherits": "all"},
+        {"head": "mlp", "germline": True},
+        {"loss": "both"},
+        {"life": 0},
+        {"alpha": 2, "loss": "mixed"},
+    ],
+)
 def test_a_bad_lineage_is_refused(bad):
     with pytest.raises(WeightbookError, match=next(iter(bad))):
         lineages.Lineage("mine", **bad)

@@ -1,5 +1,6 @@
 """Books on disk: written as safetensors, and read from any file of arrays."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from weightbook.common import arrays, files
 from weightbook.common.errors import WeightbookError
-from weightbook.lineages.books import DIMENSIONS, unit_rows
+from weightbook.lineages.books import checked, unit_rows
 
-MOST_BYTES = 64 * 2**20
+MAX_BYTES = 256 * 2**20
+# A name that says "book": `head.book`, `codebook.weight`, or vector-quantize-pytorch's `_codebook.embed`.
+NAMED = re.compile(r"book(\.weight|\.embed)?$", re.IGNORECASE)
 
 
 def save_books(path: str | Path, books: Mapping[str, ArrayLike]) -> Path:
@@ -20,19 +23,42 @@ def save_books(path: str | Path, books: Mapping[str, ArrayLike]) -> Path:
     return files.write(path, safetensors.numpy.save(tensors))
 
 
-def load_book(path: str | Path, name: str | None = None) -> np.ndarray:
-    """The book (rows, 4) in a file, with unit rows. Where several arrays could be it, give its `name`."""
-    with arrays.opened(path, MOST_BYTES) as tree:
-        found = dict(arrays.leaves(tree))
-    shaped = [key for key, array in found.items() if array.ndim == 2 and array.shape[1] == DIMENSIONS]
-    choices = [name] if name else list(found) if len(found) == 1 else shaped
+def _choose(path: str | Path, found: Mapping[str, np.ndarray], name: str | None, width: int | None) -> str:
+    """The array asked for; else the only one named as a book; else the only one that could be a book."""
+    matrices = [key for key, array in found.items() if array.ndim >= 2]
+    named = [key for key in matrices if NAMED.search(key)]
+    shaped = [key for key in matrices if width is None or width in found[key].shape[-2:]]
+    choices = [name] if name else named or shaped or list(found)
     if len(choices) != 1 or choices[0] not in found:
-        listing = ", ".join(f"{key!r} {found[key].shape}" for key in (shaped or list(found))[:12])
+        listed = choices if len(choices) > 1 else matrices or list(found)
+        listing = ", ".join(f"{key!r} {found[key].shape}" for key in listed[:12])
         raise WeightbookError(
             f"Which array of {path} is the book? Give its name. It holds {listing or 'none'}."
         )
-    book = found[choices[0]]
-    if (shape := book.shape)[1:] != (DIMENSIONS,):
-        hint = " Is it transposed?" if shape[:-1] == (DIMENSIONS,) else ""
-        raise WeightbookError(f"The book in {path} has shape {shape}, not (rows, {DIMENSIONS}).{hint}")
-    return unit_rows(book, f"The book in {path}")
+    return choices[0]
+
+
+def load_book(
+    path: str | Path, name: str | None = None, *, width: int | None = None, unit: bool = True
+) -> np.ndarray:
+    """The book (rows, width) in a file. Where several arrays could be it, give its `name`.
+
+    Given its `width`, a book that was saved transposed is put right. Rows get length one unless `unit` is false.
+    """
+    with arrays.opened(path, MAX_BYTES) as tree:
+        found = dict(arrays.leaves(tree))
+    book, label = found[_choose(path, found, name, width)], f"The book in {path}"
+    if book.ndim == 3 and len(book) == 1:  # a quantiser with one head
+        book = book[0]
+    if book.ndim == 2 and book.shape[1] != width:
+        rows, columns = book.shape
+        if rows == width:
+            book = book.T
+        elif width:
+            raise WeightbookError(f"{label} has shape {book.shape}, not (rows, {width}).")
+        elif rows < columns:
+            raise WeightbookError(
+                f"{label} has {rows:,} rows of {columns:,}. Give width={rows} if it is transposed, "
+                f"and width={columns} if not."
+            )
+    return unit_rows(book, label) if unit else checked(book, label)

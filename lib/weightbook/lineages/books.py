@@ -1,45 +1,50 @@
-"""Books as shapes in projective space: a row and its negative are the same point.
+"""Books: arrays (K, D) with a row for each code. A row of zeros is an unused code, and is left out.
 
-A book is an array (K, D). Consensus finds the mean shape of several books whose rows correspond, whatever
-rotation, reflection and row signs each one has picked up.
+The article's books are projective: a row and its negative are the same point, and its length means nothing.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import eigh, orthogonal_procrustes
 
 from weightbook.common.errors import WeightbookError
 
 ROWS, DIMENSIONS = 64, 4
-MOST_ROWS = 2048  # `spread` compares every pair of rows
+MAX_NUMBERS, MAX_COLUMNS = 2**26, 4096
+MAX_PAIRED_ROWS = 2048  # wherever every pair of rows is compared
 UNIFORM_SPREAD = np.pi / 4 + 1 / np.pi  # the mean angle between two random lines in four dimensions
 
 
-def unit_rows(book: ArrayLike, name: str = "The book") -> np.ndarray:
-    """`book` in float64 with rows of length one, or an error that says what is wrong with `name`."""
+def checked(book: Any, name: str = "The book") -> np.ndarray:
+    """An array or a torch tensor in float64, or an error that says what is wrong with `name`."""
     try:
-        rows = np.asarray(book)
+        rows = book if hasattr(book, "detach") else np.asarray(book)
+        if len(shape := tuple(rows.shape)) != 2 or 0 in shape:
+            raise WeightbookError(f"{name} has shape {shape}. A book is (rows, dimensions).")
+        if shape[0] * shape[1] > MAX_NUMBERS or shape[1] > MAX_COLUMNS:
+            raise WeightbookError(
+                f"{name} has shape {shape}. The limits are {MAX_COLUMNS:,} columns and {MAX_NUMBERS:,} numbers."
+            )
+        if not isinstance(rows, np.ndarray):
+            rows = rows.detach().cpu()
+            rows = (rows.double() if rows.is_floating_point() else rows).numpy()
+    except WeightbookError:
+        raise
     except (ValueError, TypeError, RuntimeError) as error:
         raise WeightbookError(f"{name} is not an array of numbers: {error}") from None
     if rows.dtype.kind not in "fiu":
         raise WeightbookError(f"{name} must hold real numbers, not {rows.dtype}.")
-    if rows.ndim != 2 or not 0 < min(rows.shape) <= max(rows.shape) <= MOST_ROWS:
-        raise WeightbookError(
-            f"{name} has shape {rows.shape}. A book is (rows, dimensions), each from 1 to {MOST_ROWS:,}."
-        )
-    rows = rows.astype(np.float64)
-    largest = np.abs(rows).max(1, keepdims=True)
-    for fault, where in (("is not finite", ~np.isfinite(largest)), ("is zero", largest == 0)):
-        if where.any():
-            raise WeightbookError(f"{name} has a row that {fault}: row {where.argmax()}.")
-    rows /= largest  # so that squaring neither overflows nor vanishes
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    if not (finite := np.isfinite(rows).all(1)).all():
+        raise WeightbookError(f"{name} has a row that is not finite: row {finite.argmin()}.")
+    if not rows.any():
+        raise WeightbookError(f"{name} holds only zeros.")
+    return rows.astype(np.float64, copy=False)
 
 
-def _matched(books: Iterable[ArrayLike]) -> list[np.ndarray]:
-    rows = [unit_rows(book, f"books[{number}]") for number, book in enumerate(books)]
+def same_shape(books: Iterable[ArrayLike]) -> list[np.ndarray]:
+    rows = [checked(book, f"books[{number}]") for number, book in enumerate(books)]
     if not rows:
         raise WeightbookError("There are no books. Give at least one.")
     for number, book in enumerate(rows):
@@ -50,13 +55,33 @@ def _matched(books: Iterable[ArrayLike]) -> list[np.ndarray]:
     return rows
 
 
+def unit(rows: np.ndarray) -> np.ndarray:
+    """Rows at length one, but for the unused."""
+    largest = np.abs(rows).max(1, keepdims=True)
+    rows = rows / np.where(largest, largest, 1)  # so that squaring neither overflows nor vanishes
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1)
+
+
+def unit_rows(book: ArrayLike, name: str = "The book") -> np.ndarray:
+    return unit(checked(book, name))
+
+
+def used_rows(book: ArrayLike, name: str = "The book") -> np.ndarray:
+    """The rows in use, at length one: a book as a head reads it."""
+    rows = checked(book, name)
+    if len(rows := rows[rows.any(1)]) > MAX_PAIRED_ROWS:
+        raise WeightbookError(f"{name} uses {len(rows):,} rows, and the limit is {MAX_PAIRED_ROWS:,}.")
+    return unit(rows)
+
+
 def random_book(seed: int | np.random.Generator, rows: int = ROWS) -> np.ndarray:
     return unit_rows(np.random.default_rng(seed).standard_normal((rows, DIMENSIONS)))
 
 
 def cosines(book: ArrayLike, other: ArrayLike) -> np.ndarray:
-    """|cos| between corresponding rows, as the books stand: (K,)."""
-    return np.abs(np.einsum("kd,kd->k", *_matched([book, other]))).clip(max=1)
+    """|cos| between the corresponding rows that both use, as the books stand."""
+    a, b = map(unit, same_shape([book, other]))
+    return np.abs(np.einsum("kd,kd->k", a, b))[a.any(1) & b.any(1)].clip(max=1)
 
 
 def drift(book: ArrayLike, start: ArrayLike) -> float:
@@ -66,57 +91,5 @@ def drift(book: ArrayLike, start: ArrayLike) -> float:
 
 def spread(book: ArrayLike) -> float:
     """The mean angle between the lines of two different rows. Compare it with `UNIFORM_SPREAD`."""
-    rows = unit_rows(book)
+    rows = used_rows(book)
     return float(np.arccos(np.abs(rows @ rows.T).clip(max=1))[np.triu_indices(len(rows), 1)].mean())
-
-
-def procrustes(book: np.ndarray, target: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """From a guess at the row signs, alternate the best rotation with the best signs until they settle."""
-    for _ in range(100):
-        turned = book @ orthogonal_procrustes(signs[:, None] * book, target)[0]
-        guess, signs = signs, np.where((turned * target).sum(1) < 0, -1, 1)
-        if (signs == guess).all():
-            break
-    return signs[:, None] * turned
-
-
-def _top_eigenvector(matrix: np.ndarray) -> np.ndarray:
-    return eigh(matrix, subset_by_index=[len(matrix) - 1] * 2)[1][:, 0]
-
-
-def align(book: ArrayLike, target: ArrayLike) -> np.ndarray:
-    """`book`, turned and with rows flipped to lie as near `target` as it can.
-
-    If B = S·A·R, then (AAᵀ) ∘ (BBᵀ) = S·(AAᵀ)∘²·S. The middle matrix has no negative entry, so the top
-    eigenvector carries the signs S, whatever the rotation R.
-    """
-    a, b = _matched([book, target])
-    if a.shape[1] ** 2 < len(a):  # that matrix is P·Pᵀ for the rows' outer products P, and Pᵀ·P is smaller
-        outer = (a[:, :, None] * b[:, None]).reshape(len(a), -1)
-        top = outer @ _top_eigenvector(outer.T @ outer)
-    else:
-        top = _top_eigenvector((a @ a.T) * (b @ b.T))
-    return procrustes(a, b, np.where(top < 0, -1, 1))
-
-
-def agreement(book: ArrayLike, other: ArrayLike) -> float:
-    """Mean |cos| between corresponding rows after alignment: 1 for one shape, about 0.5 for strangers."""
-    return float(cosines(align(book, other), other).mean())
-
-
-def gpa(books: Iterable[ArrayLike]) -> list[np.ndarray]:
-    """Generalised Procrustes analysis: the books (N, K, D) as given, then after each round of alignment."""
-    rounds = [np.stack(_matched(books))]
-    mean = rounds[0][0]
-    for _ in range(100):
-        rounds.append(np.stack([align(book, mean) for book in rounds[0]]))
-        last, mean = mean, unit_rows(rounds[-1].mean(0))
-        if np.abs(mean - last).max() < 1e-6:
-            break
-    return rounds
-
-
-def consensus(books: Iterable[ArrayLike]) -> np.ndarray:
-    """The mean shape of `books` (each K, D), with unit rows, in the frame and signs of the first."""
-    rounds = gpa(books)
-    return align(rounds[-1].mean(0), rounds[0][0])

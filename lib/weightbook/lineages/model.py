@@ -1,7 +1,7 @@
 """The organism: a small causal transformer over bytes, and the heads that read a book.
 
 A model is a dictionary of weights, so inheritance is a dictionary update. This file is the plain definition;
-`tuned.py` holds faster forms of its `Kernels`.
+`fast/` holds faster forms of its `Kernels`.
 """
 
 import math
@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -23,8 +23,10 @@ Weights = dict[str, np.ndarray]
 Tensors = Mapping[str, Tensor]
 Head = Literal["aleph", "sign", "unit", "mlp", "tree", "hard tree"]
 
-TAU = 0.1
-MOST_SIZE, MOST_WINDOWS = 2**30, 2**27  # the article's largest model has 19 million, and 64,000
+TAU = 0.1  # the read's temperature
+BYTES, LAGS = 256, 3  # a token is embedded with the bytes before it, LAGS in all
+EPSILON = 1e-5  # of layer normalisation
+MAX_SIZE, MAX_WINDOWS = 2**30, 2**27  # the article's largest model has 19 million, and 64,000
 BRANCHES = [f"book.{branch}" for branch in range(4)]
 ROOTS = {"tree": (4, 0.3), "hard tree": (1, TAU)}  # slots that read the root, and their temperature
 BOOKS = {"aleph": ["book"], "sign": ["book"], "unit": [], "mlp": []}
@@ -53,15 +55,15 @@ class Bed:
             "steps": 10**6,
             "scored": 2**26,
         }
-        for name, most in limits.items():
-            whole_number(name, getattr(self, name), 0 if name == "steps" else 1, most)
+        for name, limit in limits.items():
+            whole_number(name, getattr(self, name), 0 if name == "steps" else 1, limit)
         if self.width % 8:
             raise WeightbookError(f"width must be a multiple of 8, not {self.width}.")
-        if (size := self.layers * self.width * max(self.batch * self.context, self.width)) > MOST_SIZE:
+        if (size := self.layers * self.width * max(self.batch * self.context, self.width)) > MAX_SIZE:
             raise WeightbookError(
-                f"layers × width × max(batch × context, width) is {size:,}, and the limit is {MOST_SIZE:,}."
+                f"layers × width × max(batch × context, width) is {size:,}, and the limit is {MAX_SIZE:,}."
             )
-        whole_number("steps × batch", self.steps * self.batch, 0, MOST_WINDOWS)
+        whole_number("steps × batch", self.steps * self.batch, 0, MAX_WINDOWS)
         if not 0 < self.rate < 1:
             raise WeightbookError(f"rate must be between 0 and 1, not {self.rate!r}.")
 
@@ -70,15 +72,15 @@ class Bed:
         return 2 * round(self.width / 6)
 
 
-def read(x: Tensor, book: Tensor, tau: float = TAU) -> Tensor:
+def read(x: Tensor, book: Tensor) -> Tensor:
     """The soft read of slots (..., D) in a book (K, D): Σ sinh(uₖ)·aₖ / Σ cosh(uₖ), uₖ = cos(x, aₖ)/τ."""
-    plus, minus = shares(x, book, tau)
+    plus, minus = shares(x, book, TAU)
     return (plus - minus) @ F.normalize(book, dim=-1)
 
 
-def shares(x: Tensor, book: Tensor, tau: float = TAU) -> tuple[Tensor, Tensor]:
+def shares(x: Tensor, book: Tensor, tau: float) -> tuple[Tensor, Tensor]:
     """How much each slot uses each row, and each row's negative: two of (..., K), together summing to 1."""
-    u = F.normalize(x, dim=-1) @ F.normalize(book, dim=-1).T / tau
+    u = F.normalize(x.to(book.dtype), dim=-1) @ F.normalize(book, dim=-1).T / tau
     top = u.detach().abs().amax(-1, keepdim=True)
     plus, minus = (u - top).exp(), (-u - top).exp()
     total = (plus + minus).sum(-1, keepdim=True)
@@ -95,23 +97,25 @@ def sign_codes(x: Tensor, book: Tensor) -> Tensor:
 
 
 def norm(h: Tensor) -> Tensor:
-    return F.layer_norm(h, h.shape[-1:])
+    return F.layer_norm(h, h.shape[-1:], eps=EPSILON)
 
 
 def embed(tokens: Tensor, table: Tensor, position: Tensor) -> Tensor:
-    """Position, plus an embedding for each of the last three bytes: (B, T) → (B, T, d)."""
+    """Position, plus an embedding for each of the last bytes: (B, T) → (B, T, d)."""
     length = tokens.shape[1]
-    padded = F.pad(tokens, (2, 0))
-    lags = (F.embedding(padded[:, lag : lag + length] + 256 * lag, table) for lag in range(3))
+    padded = F.pad(tokens, (LAGS - 1, 0))
+    lags = (F.embedding(padded[:, lag : lag + length] + BYTES * lag, table) for lag in range(LAGS))
     return sum(lags, position[:length])
+
+
+def head_size(width: int) -> int:
+    return math.gcd(width, 64)
 
 
 def block(h: Tensor, qkv: Tensor, mix: Tensor, up: Tensor, down: Tensor) -> Tensor:
     """Causal attention and a feed-forward layer, each added to the stream h: (B, T, d)."""
-    head_size = math.gcd(h.shape[-1], 64)
-    q, k, v = (
-        part.unflatten(-1, (-1, head_size)).transpose(1, 2) for part in F.linear(norm(h), qkv).chunk(3, -1)
-    )
+    heads = (-1, head_size(h.shape[-1]))
+    q, k, v = (part.unflatten(-1, heads).transpose(1, 2) for part in F.linear(norm(h), qkv).chunk(3, -1))
     h = h + F.linear(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2), mix)
     return h + F.linear(F.gelu(F.linear(norm(h), up)), down)
 
@@ -119,11 +123,11 @@ def block(h: Tensor, qkv: Tensor, mix: Tensor, up: Tensor, down: Tensor) -> Tens
 def losses(logits: Tensor, targets: Tensor, teachers: list[Tensor]) -> tuple[Tensor, Tensor]:
     """Cross-entropy and KL(teacher ‖ student) in nats a byte. The teacher is its members' mean prediction."""
     student = logits.float().log_softmax(-1).flatten(0, -2)
-    surprise = F.nll_loss(student, targets.flatten())
+    cross_entropy = F.nll_loss(student, targets.flatten())
     if not teachers:
-        return surprise, torch.zeros_like(surprise)
+        return cross_entropy, torch.zeros_like(cross_entropy)
     teacher = torch.stack([each.float().softmax(-1) for each in teachers]).mean(0).flatten(0, -2)
-    return surprise, F.kl_div(student, teacher, reduction="batchmean")
+    return cross_entropy, F.kl_div(student, teacher, reduction="batchmean")
 
 
 class Kernels(NamedTuple):
@@ -138,7 +142,7 @@ class Kernels(NamedTuple):
 PLAIN = Kernels()
 
 
-def block_weights(w: Tensors) -> list[list[Tensor]]:
+def block_weights(w: Mapping[str, Any]) -> list[list[Any]]:
     layers = sum(name.startswith("qkv.") for name in w)
     return [[w[f"{name}.{layer}"] for name in BLOCK] for layer in range(layers)]
 
@@ -208,10 +212,10 @@ def fresh_weights(bed: Bed, head: Head, seed: int) -> Weights:
         """By default with the variance of torch's own linear layers."""
         return (scale or (3 * columns) ** -0.5) * rng.standard_normal((rows, columns), np.float32)
 
-    w = {"bytes": normal(3 * 256, d, 0.1), "position": normal(bed.context, d, 0.1)}
+    w = {"bytes": normal(LAGS * BYTES, d, 0.1), "position": normal(bed.context, d, 0.1)}
     for layer in range(bed.layers):
         w |= {f"{name}.{layer}": normal(rows * d, columns * d) for name, (rows, columns) in BLOCK.items()}
-    w |= {"slots": orthogonal(rng, features, d), "out": normal(256, features), "out bias": np.zeros(256)}
+    w |= {"slots": orthogonal(rng, features, d), "out": normal(BYTES, features), "out bias": np.zeros(BYTES)}
     if head == "mlp":  # in place of the book's 256 numbers, which makes an exact match at width 192
         w["hidden bias"] = np.zeros(features)
     if head in ROOTS:

@@ -10,16 +10,16 @@ from scipy.special import entr
 from torch import Tensor
 
 from weightbook.lineages import books, model
-from weightbook.lineages.fast import tuned
+from weightbook.lineages.fast import small, tuned
 from weightbook.lineages.model import Head, Tensors, Weights
 
 
 @torch.no_grad()
 def bits(
-    predict: Callable[[Tensor], Tensor], windows: np.ndarray, device: str = "cpu", most: int = 0
+    predict: Callable[[Tensor], Tensor], windows: np.ndarray, device: str = "cpu", limit: int = 0
 ) -> float:
-    """Mean cross-entropy in bits a token over windows (N, T + 1), at most about `most` tokens at a time."""
-    at_once = max(1, (most or (2**11 if device == "cpu" else 2**15)) // (windows.shape[1] - 1))
+    """Mean cross-entropy in bits a token over windows (N, T + 1), at most about `limit` tokens at a time."""
+    at_once = max(1, (limit or (2**11 if device == "cpu" else 2**15)) // (windows.shape[1] - 1))
     with tuned.precision(device):
         parts = [
             model.losses(predict(chunk[:, :-1]), chunk[:, 1:], [])[0].double() * len(chunk)
@@ -30,7 +30,12 @@ def bits(
 
 def score(w: Tensors, head: Head, windows: np.ndarray) -> float:
     """A model's bits per byte."""
-    return bits(lambda tokens: model.logits(w, tokens, head, tuned.FUSED), windows, w["out"].device.type)
+    device = w["out"].device.type
+    if device == "cpu" and small.suits(head, *w["position"].shape):
+        return small.cross_entropy(
+            {name: t.numpy(force=True) for name, t in w.items()}, windows, head
+        ) / math.log(2)
+    return bits(lambda tokens: model.logits(w, tokens, head, tuned.kernels(device)), windows, device)
 
 
 def book_names(head: Head) -> list[str]:
@@ -55,7 +60,9 @@ def vitals(w: Tensors, head: Head, windows: np.ndarray) -> dict[str, float]:
         return {}
     h = model.trunk(w, torch.as_tensor(windows[:, :-1], device=w["out"].device)).flatten(0, 1)
     x = model.slots(h, w["slots"])
-    usage = [torch.cat([side.mean((0, 1)) for side in model.shares(x, w[name])]).cpu() for name in names]
+    usage = [
+        torch.cat([side.mean((0, 1)) for side in model.shares(x, w[name], model.TAU)]).cpu() for name in names
+    ]
     shares = model.gate(w, h, head).mean(0).tolist() if head in model.ROOTS else []
     return {
         "usage": float(np.mean([perplexity(each.numpy()) for each in usage])),

@@ -42,8 +42,9 @@ def fresh_relay(rng: np.random.Generator, width: int) -> Weights:
 
 def relay(w: Tensors, h: Tensor) -> Tensor:
     """h + σ(γ)·f(reads), where f is linear, ReLU², LayerNorm, linear. All in float32."""
+    read = tuned.kernels(h.device.type).read
     with torch.autocast(h.device.type, enabled=False):
-        reads = tuned.read(model.slots(h.float(), w["slots"]), w["book"]).flatten(-2)
+        reads = read(model.slots(h.float(), w["slots"]), w["book"]).flatten(-2)
         hidden = model.norm(F.linear(reads, w["hidden"]).relu().square())
         return h + w["gamma"].sigmoid() * F.linear(hidden, w["out"])
 
@@ -56,7 +57,7 @@ def byte_host(weights: Weights, device: str) -> Host:
         h = model.embed(tokens, w["bytes"], w["position"])
         for layer, then in zip(model.block_weights(w), after, strict=True):
             h = then(model.block(h, *layer))
-        return model.predict(w, h, "aleph", tuned.FUSED)
+        return model.predict(w, h, "aleph", tuned.kernels(device))
 
     return host
 

@@ -12,7 +12,7 @@ from weightbook.common.errors import WeightbookError
 from weightbook.workbook import data
 
 WIKITEXT = tuple(f"wikitext-2/{split}.txt" for split in ("train", "valid", "test"))
-LEAST_BYTES, MOST_BYTES = 20_000, 64 * 2**20
+MIN_BYTES, MAX_BYTES = 20_000, 64 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,8 @@ class Corpus:
     def of(cls, text: str, name: str = "The text") -> "Corpus":
         """The first 90% to train on, then 5% each for validation and test."""
         everything = np.frombuffer(text.encode(), np.uint8)
-        if (size := len(everything)) < LEAST_BYTES:
-            raise WeightbookError(f"{name} has {size:,} bytes, and at least {LEAST_BYTES:,} are needed.")
+        if (size := len(everything)) < MIN_BYTES:
+            raise WeightbookError(f"{name} has {size:,} bytes, and at least {MIN_BYTES:,} are needed.")
         return cls(*np.split(everything, [size * 18 // 20, size * 19 // 20]))
 
 
@@ -49,7 +49,7 @@ def python_topics() -> Corpus:
 def read_text(path: str | Path) -> Corpus:
     """A UTF-8 file. How it was saved changes nothing: byte-order mark, line endings, form of accents."""
     try:
-        text = files.read(path, MOST_BYTES).decode("utf-8-sig")
+        text = files.read(path, MAX_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise WeightbookError(
             f"{path} is not UTF-8 at byte {error.start:,}. Save it as UTF-8 text."
@@ -69,10 +69,10 @@ def choose_text(own: str, published: bool) -> tuple[Corpus, str]:
     return (wikitext(), "WikiText-2") if published else (python_topics(), "Python's help topics")
 
 
-def windows(tokens: np.ndarray, context: int, most: int) -> np.ndarray:
-    """Evenly spaced windows (N, context + 1) that predict at most `most` tokens, and none of them twice."""
+def windows(tokens: np.ndarray, context: int, limit: int) -> np.ndarray:
+    """Evenly spaced windows (N, context + 1) that predict at most `limit` tokens, and none of them twice."""
     if len(tokens) <= context:
         raise WeightbookError(f"A split of {len(tokens):,} tokens is too short for a context of {context:,}.")
-    count = max(1, min(most, len(tokens) - 1) // context)
+    count = max(1, min(limit, len(tokens) - 1) // context)
     starts = np.arange(count) * ((len(tokens) - 1) // count)
     return tokens[starts[:, None] + np.arange(context + 1)].astype(np.int64)

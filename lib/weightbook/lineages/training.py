@@ -14,11 +14,12 @@ from weightbook.common import devices
 from weightbook.common.devices import one_thread
 from weightbook.common.errors import WeightbookError
 from weightbook.lineages import model, probes
-from weightbook.lineages.fast import tuned
+from weightbook.lineages.fast import loops, small, tuned
 from weightbook.lineages.model import Bed, Head, Weights
 from weightbook.lineages.text import Corpus, windows
 from weightbook.workbook import jobs
 
+DECAYS, EPSILON = (0.9, 0.999), 1e-8  # Adam's
 COHORT = 8  # members that share a GPU at one time
 # Bytes seen × width, from which a GPU and then a compiler repay their start.
 GPU_WORK, COMPILED_WORK = 5e6, 1e9
@@ -35,6 +36,7 @@ class Recipe:
     teachers: tuple[Weights, ...] = ()
     alpha: float = 0.0
     frozen: tuple[str, ...] = ()
+    labels: float = 1.0  # the loss is labels × cross-entropy + alpha × KL(teachers ‖ student)
 
     def __post_init__(self) -> None:
         if self.head not in model.BOOKS:
@@ -96,11 +98,11 @@ class Learner:
     def __init__(self, recipe: Recipe, text: Tensor) -> None:
         bed, device = recipe.bed, text.device.type
         self.recipe, self.text, self.start = recipe, text, recipe.start()
-        self.kernels = tuned.compiled() if text.is_cuda and work(bed) >= COMPILED_WORK else tuned.FUSED
+        self.kernels = tuned.kernels(device, long=work(bed) >= COMPILED_WORK)
         self.w = model.tensors(self.start, device)
         self.teachers = [model.tensors(teacher, device) for teacher in recipe.teachers]
         learning = [tensor.requires_grad_() for name, tensor in self.w.items() if name not in recipe.frozen]
-        self.adam = torch.optim.Adam(learning, bed.rate, fused=True, capturable=text.is_cuda)
+        self.adam = torch.optim.Adam(learning, bed.rate, DECAYS, EPSILON, fused=True, capturable=text.is_cuda)
         self.scaler = tuned.scaler(device)
         self.starts = torch.as_tensor(batch_starts(bed, recipe.seed, len(text)), device=device)
         self.window = torch.arange(bed.context + 1, device=device)
@@ -114,13 +116,43 @@ class Learner:
             with torch.no_grad():
                 taught = [model.logits(teacher, seen, head, self.kernels) for teacher in self.teachers]
             own = model.logits(self.w, seen, head, self.kernels)
-            surprise, divergence = self.kernels.losses(own, tokens[:, 1:], taught)
-        self.scaler.scale(surprise.add(divergence, alpha=self.recipe.alpha)).backward()
+            cross_entropy, divergence = self.kernels.losses(own, tokens[:, 1:], taught)
+        self.scaler.scale(self.recipe.labels * cross_entropy + self.recipe.alpha * divergence).backward()
         self.scaler.step(self.adam)
         self.scaler.update()
         self.adam.zero_grad()
-        self.curve.index_copy_(0, self.clock, surprise.detach()[None])
+        self.curve.index_copy_(0, self.clock, cross_entropy.detach()[None])
         self.clock += 1
+
+
+class SmallLearner:
+    """A `Learner` for the models that `small.suits`."""
+
+    def __init__(self, recipe: Recipe, text: Tensor) -> None:
+        self.recipe, self.text, self.start = recipe, text.numpy(), recipe.start()
+        self.w, *teachers = (model.tensors(each) for each in (self.start, *recipe.teachers))
+        self.arrays, *self.teachers = ({k: t.numpy() for k, t in w.items()} for w in (self.w, *teachers))
+        learning = [name for name in self.w if name not in recipe.frozen]
+        self.moments = {name: np.zeros((2, self.arrays[name].size), np.float32) for name in learning}
+        self.starts = batch_starts(recipe.bed, recipe.seed, len(text))
+        self.clock, self.curve = 0, torch.zeros(recipe.bed.steps)
+
+    def step(self) -> None:
+        recipe, bed = self.recipe, self.recipe.bed
+        windows = self.text[self.starts[self.clock, :, None] + np.arange(bed.context + 1)]
+        self.curve.numpy()[self.clock], gradients = small.gradients(
+            self.arrays, windows, recipe.head, self.teachers, recipe.labels, recipe.alpha
+        )
+        self.clock += 1
+        first, second = (1 - decay**self.clock for decay in DECAYS)
+        settings = np.array([*DECAYS, bed.rate * second**0.5 / first, EPSILON * second**0.5], np.float32)
+        for name, (mean, square) in self.moments.items():
+            loops.adam(self.arrays[name].ravel(), gradients[name].ravel(), mean, square, settings)
+
+
+def _learner(recipe: Recipe, text: Tensor) -> Learner | SmallLearner:
+    suits = not text.is_cuda and small.suits(recipe.head, recipe.bed.context, recipe.bed.width)
+    return (SmallLearner if suits else Learner)(recipe, text)
 
 
 def train_together(recipes: Sequence[Recipe], corpus: Corpus, device: str = "cpu") -> list[Trained]:
@@ -129,7 +161,7 @@ def train_together(recipes: Sequence[Recipe], corpus: Corpus, device: str = "cpu
         windows(min(corpus.valid, corpus.test, key=len), recipe.bed.context, 1)
     with one_thread():
         text = torch.tensor(corpus.train, device=device)
-        learners = [Learner(recipe, text) for recipe in recipes]
+        learners = [_learner(recipe, text) for recipe in recipes]
         steps = [tuned.Replay(each.step) if text.is_cuda else each.step for each in learners]
         for number in range(max(recipe.bed.steps for recipe in recipes)):
             for recipe, step in zip(recipes, steps, strict=True):

@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from weightbook.lineages import books, figures, probes
+from weightbook.lineages import alignment, figures, probes
 from weightbook.lineages.tournament import POPULATION, Campaign, Member
 from weightbook.workbook import controls, plots, transfer
 
@@ -63,7 +63,7 @@ def family_explorer(campaign: Campaign) -> ui.VBox:
 
 
 def alignment_stepper(some: Iterable[ArrayLike]) -> ui.VBox:
-    """Step through the rounds of `books.gpa` on these books."""
-    rounds = books.gpa(some)
+    """Step through the rounds of `alignment.gpa` on these books."""
+    rounds = alignment.gpa(some)
     slider = _stepper("round", len(rounds) - 1, 0)
     return controls.page([[slider]], lambda step: _picture(figures.alignment(rounds, step)))

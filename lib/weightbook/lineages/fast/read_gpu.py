@@ -34,31 +34,31 @@ def _unit(x, at, inside):
 
 
 @triton.jit
-def _row(rows, k, x0, x1, x2, x3):
+def _row(scale, rows, k, x0, x1, x2, x3):
     """Row k, and 2·sinh and 2·cosh of its score with each slot."""
     at = rows + 4 * k
     a0, a1, a2, a3 = tl.load(at), tl.load(at + 1), tl.load(at + 2), tl.load(at + 3)
-    u = 14.426950408889634 * (x0 * a0 + x1 * a1 + x2 * a2 + x3 * a3)  # log₂e / τ
+    u = 1.4426950408889634 * scale * (x0 * a0 + x1 * a1 + x2 * a2 + x3 * a3)  # log₂e; `scale` is 1/τ
     plus, minus = tl.exp2(u), tl.exp2(-u)
     return a0, a1, a2, a3, plus - minus, plus + minus
 
 
 @triton.jit
-def _forward(x, rows, m, total, count, K: tl.constexpr, TILE: tl.constexpr):
+def _forward(scale, x, rows, m, total, count, K: tl.constexpr, TILE: tl.constexpr):
     at = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
     inside = at < count
     x0, x1, x2, x3, _ = _unit(x, at, inside)
     zero = tl.zeros_like(x0)
     s0, s1, s2, s3, z = zero, zero, zero, zero, zero
     for k in range(K):
-        a0, a1, a2, a3, sinh, cosh = _row(rows, k, x0, x1, x2, x3)
+        a0, a1, a2, a3, sinh, cosh = _row(scale, rows, k, x0, x1, x2, x3)
         s0, s1, s2, s3, z = s0 + sinh * a0, s1 + sinh * a1, s2 + sinh * a2, s3 + sinh * a3, z + cosh
     _store(m, at, inside, (s0 / z, s1 / z, s2 / z, s3 / z))
     tl.store(total + at, z, inside)
 
 
 @triton.jit
-def _backward(x, rows, m, total, dm, dx, d_rows, count, K: tl.constexpr, TILE: tl.constexpr):
+def _backward(scale, x, rows, m, total, dm, dx, d_rows, count, K: tl.constexpr, TILE: tl.constexpr):
     at = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
     inside = at < count
     x0, x1, x2, x3, r = _unit(x, at, inside)
@@ -70,8 +70,8 @@ def _backward(x, rows, m, total, dm, dx, d_rows, count, K: tl.constexpr, TILE: t
     zero = tl.zeros_like(x0)
     s0, s1, s2, s3 = zero, zero, zero, zero
     for k in range(K):
-        a0, a1, a2, a3, sinh, cosh = _row(rows, k, x0, x1, x2, x3)
-        d_cos = 10.0 * (cosh * (g0 * a0 + g1 * a1 + g2 * a2 + g3 * a3) - sinh * gm)
+        a0, a1, a2, a3, sinh, cosh = _row(scale, rows, k, x0, x1, x2, x3)
+        d_cos = scale * (cosh * (g0 * a0 + g1 * a1 + g2 * a2 + g3 * a3) - sinh * gm)
         s0, s1, s2, s3 = s0 + d_cos * a0, s1 + d_cos * a1, s2 + d_cos * a2, s3 + d_cos * a3
         part = d_rows + 4 * (tl.program_id(0) * K + k)
         tl.store(part, tl.sum(sinh * g0 + d_cos * x0))
@@ -84,13 +84,15 @@ def _backward(x, rows, m, total, dm, dx, d_rows, count, K: tl.constexpr, TILE: t
     )
 
 
-def forward(x: Tensor, rows: Tensor, m: Tensor, total: Tensor) -> None:
-    _forward[(triton.cdiv(len(x), TILE),)](x, rows, m, total, len(x), len(rows), TILE, num_warps=4)
+def forward(scale: float, x: Tensor, rows: Tensor, m: Tensor, total: Tensor) -> None:
+    _forward[(triton.cdiv(len(x), TILE),)](scale, x, rows, m, total, len(x), len(rows), TILE, num_warps=4)
 
 
-def backward(x: Tensor, rows: Tensor, m: Tensor, total: Tensor, dm: Tensor, dx: Tensor) -> Tensor:
+def backward(
+    scale: float, x: Tensor, rows: Tensor, m: Tensor, total: Tensor, dm: Tensor, dx: Tensor
+) -> Tensor:
     tiles = triton.cdiv(len(x), TILE // 2)
     parts = rows.new_empty(tiles, *rows.shape)
     # One warp to a tile, so that the sums over slots need no barrier.
-    _backward[(tiles,)](x, rows, m, total, dm, dx, parts, len(x), len(rows), TILE // 2, num_warps=1)
+    _backward[(tiles,)](scale, x, rows, m, total, dm, dx, parts, len(x), len(rows), TILE // 2, num_warps=1)
     return parts.sum(0)

@@ -1,11 +1,10 @@
 """Fast forms of the model's kernels, and the precision of each device."""
 
-import importlib
 from collections.abc import Callable
 from functools import cache
-from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,30 +12,49 @@ from torch import Tensor
 from weightbook.common import devices
 from weightbook.lineages import model
 from weightbook.lineages.books import DIMENSIONS
+from weightbook.lineages.fast import loops, read_cpu
 
 
-def _backend(x: Tensor) -> ModuleType:
-    return importlib.import_module(f"weightbook.lineages.read_{'gpu' if x.is_cuda else 'cpu'}")
+@cache
+def has_triton() -> bool:
+    """Whether Triton can run our read on this GPU. It is absent on Windows, and refuses older cards."""
+    try:
+        x = torch.ones(2, DIMENSIONS, device="cuda", requires_grad=True)
+        with torch.enable_grad():
+            _Read.apply(x, x).sum().backward()
+    except Exception:  # an import, the compiler and the driver each have errors of their own
+        return False
+    return True
+
+
+def _run(direction: str, *tensors: Tensor) -> Any:
+    """The read's `forward` or `backward` kernel, for the device that holds these tensors."""
+    if tensors[0].is_cuda:
+        from weightbook.lineages.fast import read_gpu
+
+        return getattr(read_gpu, direction)(1 / model.TAU, *tensors)
+    return getattr(read_cpu, direction)(np.float32(1 / model.TAU), *(t.numpy(force=True) for t in tensors))
 
 
 class _Read(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rows: Tensor) -> Tensor:
         m, total = rows.new_empty(x.shape), rows.new_empty(len(x))
-        _backend(x).forward(x, rows, m, total)
+        _run("forward", x, rows, m, total)
         ctx.save_for_backward(x, rows, m, total)
         return m
 
     @staticmethod
     def backward(ctx: Any, dm: Tensor) -> tuple[Tensor, Tensor]:
         dx = torch.empty_like(ctx.saved_tensors[0])
-        return dx, _backend(dm).backward(*ctx.saved_tensors, dm.contiguous(), dx)
+        return dx, torch.as_tensor(_run("backward", *ctx.saved_tensors, dm.contiguous(), dx))
 
 
 def read(x: Tensor, book: Tensor) -> Tensor:
-    """`model.read` at τ = 0.1, in one pass over the slots."""
-    flat = x.reshape(-1, DIMENSIONS).contiguous()
-    return _Read.apply(flat, F.normalize(book, dim=-1)).view(x.shape)
+    """`model.read`, in one pass over the slots."""
+    if not loops.can_read(book.shape[1], model.TAU):
+        return model.read(x, book)
+    return _Read.apply(x.reshape(-1, DIMENSIONS).contiguous(), F.normalize(book, dim=-1)).view(x.shape)
 
 
 FUSED = model.Kernels(read=read)
@@ -45,9 +63,17 @@ FUSED = model.Kernels(read=read)
 @cache
 def compiled() -> model.Kernels:
     """For long training on a GPU. Compiled a block at a time, so that all depths and heads share the work."""
-    torch._dynamo.config.recompile_limit = 64  # a form for each bed, with and without gradients
+    # A form for each bed, with and without gradients. torch 2.7 renamed this `recompile_limit`, and kept both.
+    torch._dynamo.config.cache_size_limit = 64
     fixed: Any = torch.compile(dynamic=False)
     return model.Kernels(read, fixed(model.embed), fixed(model.block), fixed(model.losses))
+
+
+def kernels(device: str, long: bool = False) -> model.Kernels:
+    """The fastest kernels that torch can run here. A `long` training on a GPU repays a compiler."""
+    if devices.plain() or (device == "cuda" and not has_triton()):
+        return model.PLAIN
+    return compiled() if long and device == "cuda" else FUSED
 
 
 @cache
