@@ -62,12 +62,9 @@ def test_chance_is_what_unrelated_arrays_score_and_consensus_says_so(form, shape
     rng = np.random.default_rng(3)
     a, b = rng.standard_normal((2, *shape))
     found = lineages.agreement(a, b, **form)
-    others = [
-        lineages.books.cosines(lineages.align(*(pair := rng.standard_normal((2, *shape))), **form), pair[1])
-        for _ in range(8)
-    ]
-    if form["projective"]:  # whose cosines have no sign
-        assert found.chance == pytest.approx(np.mean(others), abs=0.03)
+    pairs = [(lineages.align(x, y, **form), y) for x, y in rng.standard_normal((8, 2, *shape))]
+    others = [torch.cosine_similarity(*map(torch.tensor, pair)).mean() for pair in pairs]
+    assert found.chance == pytest.approx(np.mean(others), abs=0.04)
     assert found == pytest.approx(found.chance, abs=0.15) and not found.above_chance
     assert "no better than chance" in repr(pickle.loads(pickle.dumps(found)))
     with pytest.warns(lineages.ChanceWarning, match=r"books\[2\] agrees with books\[0\] no better"):

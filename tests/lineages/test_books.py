@@ -42,10 +42,10 @@ def test_consensus_has_unit_rows_and_ignores_disguises(seed, rows, dimensions, o
     rng = np.random.default_rng(seed)
     truth = books.unit_rows(rng.standard_normal((rows, dimensions)))
     copies = [truth + 0.03 * rng.standard_normal(truth.shape) for _ in range(1 + others)]
-    found = lineages.consensus(copies)
+    found = procrustes.projective_mean(copies)
     assert np.allclose(np.linalg.norm(found, axis=1), 1)
     assert np.allclose(
-        found, lineages.consensus([copies[0], *(disguised(c, rng) for c in copies[1:])]), atol=1e-5
+        found, procrustes.projective_mean([copies[0], *(disguised(c, rng) for c in copies[1:])]), atol=1e-5
     )
 
 

@@ -9,6 +9,7 @@ from weightbook.lineages.tournament import ARTICLE, Campaign, Lineage, evolve, f
 from weightbook.lineages.training import Recipe, Trainer
 
 __all__ = [
-    "ARTICLE", "Bed", "Campaign", "ChanceWarning", "Corpus", "Lineage", "Recipe", "Trainer", "agreement", "align",
-    "consensus", "drift", "evolve", "founder", "gpa", "load_book", "random_book", "read_text", "save_books",
+    "ARTICLE", "Bed", "Campaign", "ChanceWarning", "Corpus", "Lineage", "Recipe", "Trainer", "agreement",
+    "align", "consensus", "drift", "evolve", "founder", "gpa", "load_book", "random_book", "read_text",
+    "save_books",
 ]  # fmt: skip

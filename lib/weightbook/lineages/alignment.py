@@ -24,7 +24,7 @@ class ChanceWarning(UserWarning):
 
 
 class Agreement(float):
-    """A mean cosine, with the mean that unrelated arrays get (`chance`), and the most that they get (`bound`)."""
+    """A mean cosine. Unrelated arrays get `chance` on average, and hardly ever more than `bound`."""
 
     chance: float
     bound: float
@@ -43,8 +43,8 @@ def _prepared(books: Iterable[ArrayLike], projective: bool, match_rows: bool = F
     rows = same_shape(books)
     if (projective or match_rows) and len(rows[0]) > MAX_PAIRED_ROWS:
         raise WeightbookError(
-            f"books[0] has {len(rows[0]):,} rows, and signs or order are found for at most {MAX_PAIRED_ROWS:,}. "
-            "For an embedding table whose rows correspond, use projective=False."
+            f"books[0] has {len(rows[0]):,} rows, and signs or order are found for at most "
+            f"{MAX_PAIRED_ROWS:,}. For an embedding table whose rows correspond, use projective=False."
         )
     for number, book in enumerate(rows):
         if not (match_rows or (book.any(1) & rows[0].any(1)).any()):
@@ -71,8 +71,8 @@ def mean_cosine(a: np.ndarray, b: np.ndarray, projective: bool = True) -> float:
 def _agreement(a: np.ndarray, b: np.ndarray, projective: bool, match_rows: bool) -> Agreement:
     """Of arrays whose rows now correspond, whether they did at first or were matched.
 
-    The unrelated array is `a` with its rows shuffled. Matching would undo that, so it then gets a Gaussian array
-    with the mean and covariance of `a`. Either way, a direction that all rows share is put down to chance.
+    The unrelated array is `a` with its rows shuffled. Matching would undo that, so it then gets a Gaussian
+    array with the mean and covariance of `a`. Either way, a direction that all rows share counts as chance.
     """
     rng, shared = np.random.default_rng(0), a.any(1) & b.any(1)
     a, b = (a, b) if shared.all() else (a[shared], b[shared])
@@ -99,8 +99,8 @@ def agreement(
 ) -> Agreement:
     """The mean cosine between corresponding rows after alignment: 1 for one shape in two disguises.
 
-    Alignment alone makes unrelated arrays agree, the more so the fewer rows they have for each dimension. So read
-    the result against its `.chance`, or ask whether it is `.above_chance`.
+    Alignment alone makes unrelated arrays agree, the more so the fewer rows they have for each dimension.
+    So read the result against its `.chance`, or ask whether it is `.above_chance`.
     """
     a, b = _prepared([book, other], projective, match_rows)
     return _agreement(procrustes.reorder(a, b, projective) if match_rows else a, b, projective, match_rows)

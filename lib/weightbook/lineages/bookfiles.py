@@ -43,7 +43,7 @@ def load_book(
 ) -> np.ndarray:
     """The book (rows, width) in a file. Where several arrays could be it, give its `name`.
 
-    Given its `width`, a book that was saved transposed is put right. Rows get length one unless `unit` is false.
+    Given its `width`, a transposed book is put right. Rows get length one unless `unit` is false.
     """
     with arrays.opened(path, MAX_BYTES) as tree:
         found = dict(arrays.leaves(tree))

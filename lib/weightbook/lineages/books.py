@@ -25,7 +25,8 @@ def checked(book: Any, name: str = "The book") -> np.ndarray:
             raise WeightbookError(f"{name} has shape {shape}. A book is (rows, dimensions).")
         if shape[0] * shape[1] > MAX_NUMBERS or shape[1] > MAX_COLUMNS:
             raise WeightbookError(
-                f"{name} has shape {shape}. The limits are {MAX_COLUMNS:,} columns and {MAX_NUMBERS:,} numbers."
+                f"{name} has shape {shape}. The limits are {MAX_COLUMNS:,} columns "
+                f"and {MAX_NUMBERS:,} numbers."
             )
         if not isinstance(rows, np.ndarray):
             rows = rows.detach().cpu()

@@ -93,7 +93,7 @@ def family_tree(family: Family, generation: int, place: int) -> Figure:
 
 
 def alignment(rounds: Sequence[np.ndarray], step: int) -> Figure:
-    """The books after `step` rounds of `alignment.gpa`, in two planes, and their distance after each round."""
+    """The books after `step` rounds of `gpa`, in two planes, and their distance after each round."""
     *planes, progress = panels(
         f"Round {step}: matching rows of the books, joined by lines, draw together", 3, 3
     )

@@ -1,6 +1,6 @@
 """Procrustes analysis: the rotation, row signs and row order that bring one array (K, D) nearest another.
 
-A rotation may also reflect. Arrays here are float64 and already checked; `alignment.py` is the way in for others.
+A rotation may also reflect. Arrays here are float64 and already checked, by `alignment.py`.
 """
 
 import itertools
@@ -23,7 +23,7 @@ def rotation(cross: np.ndarray) -> np.ndarray:
 
 
 def alternate(book: np.ndarray, target: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """From a guess at the row signs (K, 1), alternate the best rotation and the best signs until those settle."""
+    """From a guess at the row signs (K, 1), alternate the best rotation and signs until those settle."""
     for _ in range(MAX_ROUNDS):
         turned = book @ rotation((signs * book).T @ target)
         guess, signs = signs, np.where((turned * target).sum(1, keepdims=True) < 0, -1, 1)
@@ -115,32 +115,38 @@ def _profiles(rows: np.ndarray, projective: bool) -> np.ndarray:
 def reorder(book: np.ndarray, target: np.ndarray, projective: bool) -> np.ndarray:
     """`book` with its rows in the order of their partners in `target`; zero where a row of that has none.
 
-    Rows are first paired by their profiles. Then the best rotation and the best assignment alternate. That can
-    get stuck, so it is started from the surest few pairs, from more, and from all, and the closest fit is kept.
+    Rows are first paired by their profiles. Then the best rotation and the best assignment alternate. That
+    can get stuck, so it starts from the surest few pairs, from more, and from all; the closest fit is kept.
     """
     places = np.flatnonzero(target.any(1))
     a, b = book[book.any(1)], target[places]
     distances = cdist(_profiles(a, projective), _profiles(b, projective), "sqeuclidean")
     ours, theirs = linear_sum_assignment(distances)
-    rival = np.partition(distances[ours], min(1, len(b) - 1), axis=1)[:, min(1, len(b) - 1)]
+    rival = np.sort(distances[ours], axis=1)[:, :2].max(1)  # the second nearest
     surest = np.argsort(distances[ours, theirs] / rival.clip(min=1e-300), kind="stable")
 
-    def refine(i: np.ndarray, j: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        signs = best_signs(a[i], b[j]) if projective else 1
-        closeness = -np.inf
+    squares = (a * a).sum(1)[:, None] + (b * b).sum(1)
+
+    def refine(i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """From some pairs, the squared distances of all pairs, and the rows of `a` and `b` in them."""
+        signs, total = best_signs(a[i], b[j]) if projective else 1, np.inf
         for _ in range(MAX_ROUNDS):
             products = a @ rotation((signs * a[i]).T @ b[j]) @ b.T
-            gain = (np.abs(products) if projective else products) - squares
-            i, j = linear_sum_assignment(gain, maximize=True)
+            apart = squares - 2 * (np.abs(products) if projective else products)
+            i, j = linear_sum_assignment(apart)
             signs = np.sign(products[i, j])[:, None] if projective else 1
-            last, closeness = closeness, gain[i, j].sum()
-            if closeness - last <= 1e-2 * abs(closeness):
+            last, total = total, apart[i, j].sum()
+            if last - total <= 1e-2 * abs(total):
                 break
-        return closeness, i, j
+        return apart[i, j], i, j
 
-    squares = ((a * a).sum(1)[:, None] + (b * b).sum(1)) / 2  # so that a gain is −½ × a squared distance
     sizes = sorted({min(len(ours), max(2 * a.shape[1], len(ours) // part)) for part in (8, 3, 1)})
-    _, i, j = max((refine(ours[surest[:n]], theirs[surest[:n]]) for n in sizes), key=lambda found: found[0])
+    apart, i, j = min(
+        (refine(ours[surest[:n]], theirs[surest[:n]]) for n in sizes), key=lambda fit: fit[0].sum()
+    )
+    # Where both have unused rows, that many pairs may be of two rows whose true partners are unused.
+    doubtful = np.argsort(-apart)[: len(book) - max(len(a), len(b))]
+    false = doubtful[apart[doubtful] > 25 * np.median(apart) + 1e-9 * squares.mean()]
     ordered = np.zeros_like(target)
-    ordered[places[j]] = a[i]
+    ordered[places[np.delete(j, false)]] = a[np.delete(i, false)]
     return ordered

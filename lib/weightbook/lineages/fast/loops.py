@@ -29,7 +29,7 @@ def can_read(dimensions: int, tau: float) -> bool:
 
 @intrinsic
 def exp2(_: Any, x: Any) -> Any:
-    """2ˣ for |x| ≤ 100, of a float32 or a vector: a series for the fraction, and the rest added to its exponent.
+    """2ˣ for |x| ≤ 100, of a float32 or a vector: a series for the fraction, times a power of two.
 
     A loop that calls it vectorises, as one that calls the C library does not.
     """
@@ -169,7 +169,7 @@ def add_scaled(x: np.ndarray, times: np.float32, y: np.ndarray) -> None:
 def adam(
     w: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: np.ndarray, settings: np.ndarray
 ) -> None:
-    """One step on flat arrays. `settings` are the two decays, and the rate and epsilon after bias correction."""
+    """One step on flat arrays. `settings` are the two decays, then the bias-corrected rate and epsilon."""
     first, second, rate, epsilon = settings[0], settings[1], settings[2], settings[3]
     for i in range(len(w)):
         g = gradient[i]

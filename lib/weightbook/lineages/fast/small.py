@@ -1,4 +1,4 @@
-"""A small model's whole step on a CPU, without torch, which spends longer between its operations than in them."""
+"""A small model's whole step on a CPU, without torch, whose overheads exceed the arithmetic."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -63,7 +63,7 @@ FUSED = model.Kernels(read=read)
 @cache
 def compiled() -> model.Kernels:
     """For long training on a GPU. Compiled a block at a time, so that all depths and heads share the work."""
-    # A form for each bed, with and without gradients. torch 2.7 renamed this `recompile_limit`, and kept both.
+    # A form for each bed, with and without gradients. Since 2.7, torch calls this `recompile_limit`.
     torch._dynamo.config.cache_size_limit = 64
     fixed: Any = torch.compile(dynamic=False)
     return model.Kernels(read, fixed(model.embed), fixed(model.block), fixed(model.losses))
