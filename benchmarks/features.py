@@ -263,7 +263,7 @@ def lineages_family_explorer(scale, device):
     bed = lineages.Bed(*((64, 2, 32) if scale == 1 else (176, 4, 256)), batch=1, steps=1, scored=1)
     corpus, two = lineages.read_text(text_file(1)), [lineages.Lineage("one", generations=2)]
     campaign = lineages.evolve(two, bed, [SEED], lambda recipes, _: training.train_together(recipes, corpus))
-    return moving(widgets.family_explorer(campaign).children[1].children[0], [1, 2])
+    return moving(widgets.family_explorer(campaign).children[1].children[1], [1, 2])
 
 
 @feature("widget")

@@ -17,10 +17,10 @@ import torch
 from weightbook import lineages
 from weightbook.common import devices
 from weightbook.lineages import model, text
-from weightbook.workbook import data, jobs, notebook, settings
+from weightbook.workbook import data, jobs
 
-FULL = lineages.Bed(width=64, layers=2, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
-SEEDS = notebook.Run("", settings.Settings(), "published", "cpu").seeds("tournaments", 1)  # as in 06
+FULL = lineages.Bed(width=32, layers=1, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
+SEEDS = [0]
 
 
 def timed(function, *arguments):
@@ -108,5 +108,5 @@ if __name__ == "__main__":
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists, and results cached there would spoil the timing")
     bed = FULL if options.part == "cpu" else lineages.Bed()
-    corpus, _ = text.choose_text("", all(map(data.present, text.WIKITEXT)))
+    corpus, _ = text.default_text(all(map(data.present, text.WIKITEXT)))
     parts[options.part](corpus, replace(bed, steps=options.steps or bed.steps), options.keep)

@@ -69,11 +69,7 @@ def test_each_reading_gets_the_rows_that_were_trained_under_it(bed, corpus):
 def test_a_whole_reading_takes_each_claims_verdict_under_it():
     loss = {"loss added": "differs", "loss mixed": "reproduced"}
     drift = {readings.FROM_BIRTH: "differs", readings.FROM_LAST_SET: "reproduced"}
-    table = readings.together({"1": [loss], "3": [drift, loss]})
-    assert len(table) == 32
-    assert table.loc[
-        "long life", "organs distilled", "loss mixed", "stranger teaches", "drift from birth"
-    ].tolist() == [
-        ["reproduced"],
-        ["differs", "reproduced"],
-    ]
+    table = readings.together({"1": loss, "3": drift, "2": dict.fromkeys(loss, "reproduced")})
+    chosen = "long life", "organs distilled", "loss mixed", "stranger teaches", "drift from birth"
+    assert len(table) == 32 and table.loc[chosen].tolist() == ["reproduced", "differs", "reproduced"]
+    assert [readings.deciding(table[id]) for id in table] == [["loss"], ["drift"], []]

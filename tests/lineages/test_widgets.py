@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from weightbook import lineages
-from weightbook.lineages import widgets
+from weightbook.lineages import readings, widgets
 
 CELLS = (
     """
@@ -11,7 +11,7 @@ from weightbook.workbook import plots
 
 plots.use_style()
 corpus, bed = text.python_topics(), lineages.Bed(16, 1, 8, 4, steps=4, rate=1e-2, scored=64)
-short = lineages.Lineage("<i>short</i>", head="tree", generations=2)
+short = lineages.Lineage("<i>short</i>", head="tree", germline=True, stranger="book", generations=3)
 both = [lineages.ARTICLE[2], short]
 campaign = lineages.evolve(both, bed, [7], lambda r, _: training.train_together(r, corpus))
 widgets.family_explorer(campaign)
@@ -26,6 +26,12 @@ def test_every_member_shows_its_own_score_and_a_prompt_stays_text(campaign):
         assert f"{member.trained.test:.3f}" in page
         assert "&lt;b&gt;&amp;" in page and "<b>" not in page
         assert ("usage" in page) == (name != "mlp_kd")
+
+
+def test_the_explorer_opens_on_a_lineage_with_vitals_and_describes_each_differently(campaign):
+    page = widgets.family_explorer(campaign).children[-1].value
+    assert "aleph_weights" in page and "usage" in page
+    assert len({*map(widgets.describe, every := readings.variants(lineages.ARTICLE))}) == len(every)
 
 
 def test_the_alignment_slider_covers_every_round():
@@ -48,8 +54,10 @@ def test_stepping_and_selecting_in_a_browser(lab, tmp_path):
         shows(page.get_by_text(f"Member 0 of generation {number}"))
     page.get_by_role("button", name="member 3").click()
     shows(page.get_by_role("row", name="Member 3 of generation 3 founder"))
-    page.locator(".widget-dropdown select").select_option(index=1)  # a family with fewer generations
-    shows(page.get_by_role("row", name="Member 3 of generation 1 founder"))
+    shows(page.get_by_text("What it writes after the prompt"))
+    page.locator(".widget-dropdown select").first.select_option(index=1)  # a family with fewer generations
+    shows(page.get_by_role("row", name="Member 3 of generation 2 founder"))
+    shows(page.get_by_text("an untrained third parent gives its codebook"))
     shows(page.get_by_alt_text("<i>short</i>: who descends"))
     rounds.press("ArrowRight")
     shows(page.get_by_alt_text("Round 1:"))

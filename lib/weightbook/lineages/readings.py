@@ -4,7 +4,7 @@ The second reading of each gap was found after the results of the first were kno
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -81,18 +81,19 @@ def each(
     return found
 
 
-def together(findings: Mapping[str, Sequence[Mapping[str, str]]], gaps: Gaps = GAPS) -> pd.DataFrame:
-    """A row for every whole reading, and a column for each finding: its claims' verdicts under that reading.
-
-    A finding is given as its claims, and a claim as its verdicts by the names from `each`.
-    """
+def together(verdicts: Mapping[str, Mapping[str, str]], gaps: Gaps = GAPS) -> pd.DataFrame:
+    """A row for every whole reading and a column for each claim, from its verdicts as `each` names them."""
 
     def verdict(claim: Mapping[str, str], reading: Reading) -> str:
         [found] = (word for name, word in claim.items() if set(name.split(", ")) <= set(reading))
         return found
 
-    rows = {
-        reading: {name: [verdict(claim, reading) for claim in claims] for name, claims in findings.items()}
-        for reading in itertools.product(*gaps.values(), GAUGES)
-    }
-    return pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=[*gaps, "drift"]))
+    whole = list(itertools.product(*gaps.values(), GAUGES))
+    columns = {id: [verdict(claim, reading) for reading in whole] for id, claim in verdicts.items()}
+    return pd.DataFrame(columns, pd.MultiIndex.from_tuples(whole, names=[*gaps, "drift"]))
+
+
+def deciding(verdicts: pd.Series) -> list[str]:
+    """The gaps that, changed alone, can turn a column of `together` from `reproduced` to `differs`."""
+    pairs = {gap: verdicts.unstack(gap).to_numpy() for gap in verdicts.index.names}
+    return [gap for gap, rows in pairs.items() if any({"reproduced", "differs"} <= set(row) for row in rows)]

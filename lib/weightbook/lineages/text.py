@@ -25,6 +25,10 @@ class Corpus:
     def sha256(self) -> str:
         return hashlib.sha256(np.concatenate([self.train, self.valid, self.test]).data).hexdigest()
 
+    def cut(self, size: int) -> "Corpus":
+        """The start of each split, which is cheaper to hand to many short jobs."""
+        return Corpus(self.train[:size], self.valid[: size // 8], self.test[: size // 8])
+
     @classmethod
     def of(cls, text: str, name: str = "The text") -> "Corpus":
         """The first 90% to train on, then 5% each for validation and test."""
@@ -62,10 +66,8 @@ def read_text(path: str | Path) -> Corpus:
     return Corpus.of(text.rstrip() + "\n", str(path))
 
 
-def choose_text(own: str, published: bool) -> tuple[Corpus, str]:
-    """The file `own` if one is named, else WikiText-2 or Python's help; and what to call it."""
-    if own:
-        return read_text(own), Path(own).name
+def default_text(published: bool) -> tuple[Corpus, str]:
+    """WikiText-2 or Python's help, and what to call it."""
     return (wikitext(), "WikiText-2") if published else (python_topics(), "Python's help topics")
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
 
+from weightbook.common import compiled
 from weightbook.common.simd import INT, Vector, intrinsic, sources, store
 
-kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
+kernel = compiled.kernel(fastmath=True, error_model="numpy")
 inline = numba.njit(inline="always", fastmath=True, error_model="numpy")
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
