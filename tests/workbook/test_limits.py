@@ -34,20 +34,14 @@ def png(side):
     return "a.png"
 
 
-def saved(name, save, value):
-    save(name, value)
-    return name
-
-
 def endless_tensor():
     torch.save(torch.zeros(1).expand(2**30, 4), "a.pt")
     return "a.pt"
 
 
 PAST = {
-    "weight file": lambda: nca.load(sparse("a.npz", 16)),
-    "unpacked weights": lambda: nca.load(saved("a.npz", np.savez_compressed, np.zeros(2**21 + 1))),
-    "tensor of weights": lambda: nca.load(endless_tensor()),
+    "weight file": lambda: nca.load(sparse("a.npz", 1024)),
+    "arrays in a weight file": lambda: nca.load([np.zeros(2)] * 401),
     "picture file": lambda: nca.load_target(sparse("a.png", 128)),
     "pixels": lambda: nca.load_target(png(8001)),
     "target": lambda: nca.train(np.ones((97, 97, 4))),

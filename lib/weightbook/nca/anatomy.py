@@ -30,10 +30,10 @@ def observe(
 
 
 def require_adults(states: np.ndarray) -> np.ndarray:
-    """These states of step 96, if there is a form in them to keep."""
+    """These adults, if there is a form in them to keep."""
     fates = fate(states)
     if np.isin(fates, ["exploded", "non-finite"]).any() or (fates == "extinct").all():
-        raise WeightbookError(f"This organism dies or blows up by step {ADULT}.")
+        raise WeightbookError("This organism dies or blows up before it is adult.")
     return states
 
 

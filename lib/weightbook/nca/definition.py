@@ -49,10 +49,13 @@ def step(
     if rule.clip:
         new = new.clamp(*x.new_tensor(rule.clip).T)
 
-    fires = mix(keys[:, None, None] ^ tags) < threshold
+    draws = mix(keys[:, None, None] ^ tags)[..., None]
+    if rule.by_channel:
+        draws = mix(draws ^ torch.arange(x.shape[-1], device=x.device))
+    fires = draws < threshold
     if rule.mask == "update":
-        fires = fires & alive(x, rule)
-    new = torch.where(fires[..., None], new, x)
+        fires = fires & alive(x, rule)[..., None]
+    new = torch.where(fires, new, x)
     if rule.mask in ("both", "after"):
         new = torch.where(alive(new, rule)[..., None], new, 0)
     if rule.mask in ("both", "before"):

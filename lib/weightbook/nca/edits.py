@@ -19,8 +19,10 @@ def change_basis(w: Weights, matrix: np.ndarray) -> Weights:
     mixed = (matrix != np.eye(w.channels)[:, source]).any(axis=0)
     involved = mixed | matrix[:, mixed].any(axis=1)
     clip = np.reshape(w.rule.clip or [(-np.inf, np.inf)] * w.channels, (-1, 2))
-    if involved.any() and (w.rule.max_update < np.inf or np.isfinite(clip[involved]).any()):
-        raise WeightbookError("Under this rule's clip or tanh, channels can be swapped but not mixed.")
+    if involved.any() and (not replace(w.rule, clip=()).additive or np.isfinite(clip[involved]).any()):
+        raise WeightbookError(
+            "Under this rule's clip, tanh or dropout, channels can be swapped but not mixed."
+        )
     w1 = np.linalg.inv(matrix) @ w.blocks
     rule = replace(w.rule, first_cell=w.first_cell @ matrix, clip=clip[source])
     return Weights(w1.reshape(w.w1.shape), w.b1, w.w2 @ matrix, w.b2 @ matrix, rule)

@@ -1,8 +1,10 @@
-"""Weight files: one reader, and a table of the layouts that people train in."""
+"""Weight files: ours, which record their rule, and other people's, whose rule has to be found."""
 
-import base64
 import io
 import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,43 +14,62 @@ import safetensors.numpy
 
 from weightbook.common import arrays, files
 from weightbook.common.errors import WeightbookError
-from weightbook.nca.edits import change_basis
+from weightbook.nca import graphs, search
+from weightbook.nca.contents import Contents, identify
+from weightbook.nca.conventions import LAYOUTS, ORIENTATIONS, Readings
+from weightbook.nca.growth import grow
+from weightbook.nca.perception import Reading
 from weightbook.nca.rule import Rule
-from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, SHAPES, UNITS, Weights
+from weightbook.nca.weights import SHAPES, Weights
 from weightbook.workbook import data
 
-MOST_BYTES = 16 * 2**20  # the weights take 33 KB
+MAX_BYTES = 2**30  # the weights take 33 KB, and a pool of states beside them 340 MB
+CLOSE = 1.1  # a reading whose flaw is within this factor of the best one's is not told apart from it
 
 
-@dataclass(frozen=True)
-class Layout:
-    interleaved: bool = False  # row 3c + k of W1, not 16k + c, is filter k of channel c
-    rows_first: bool = False  # the slope along rows comes before the slope along columns
-    gain: float = 1  # what the update is multiplied by
-    basis: np.ndarray = field(default_factory=lambda: np.eye(CHANNELS))  # their state @ basis is ours
+@dataclass(frozen=True, eq=False, repr=False)
+class Imported:
+    """A checkpoint, and how it was read."""
 
-    def convert(self, w: Weights) -> Weights:
-        blocks = (
-            w.w1.reshape(CHANNELS, 3, UNITS).swapaxes(0, 1)
-            if self.interleaved
-            else w.w1.reshape(3, CHANNELS, UNITS)
-        )
-        w1 = blocks[[0, 2, 1] if self.rows_first else [0, 1, 2]].reshape(SENSES, UNITS)
-        return change_basis(Weights(w1, w.b1, self.gain * w.w2, self.gain * w.b2), self.basis).with_rule(
-            first_cell=()
-        )
+    weights: Weights
+    reading: Reading = field(
+        default_factory=dict
+    )  # the conventions taken; empty if the file records its rule
+    flaw: float | None = None  # see `search.flaw`
+    tried: int = 0  # readings that were grown
+    undecided: dict[str, list[Any]] = field(default_factory=dict)  # other options, which grew about as well
+    orientations: dict[str, Weights] = field(default_factory=dict)  # all that growth cannot tell apart
+    fills: bool = False  # it grows to the edges of its grid
+
+    @property
+    def size(self) -> int:
+        """The side of the grid on which it was judged."""
+        return search.grid_size(self.weights)
+
+    def adults(self) -> dict[str, np.ndarray]:
+        """The adult's RGBA in each orientation, for a reader to choose from."""
+        models = self.orientations or {"as read": self.weights}
+        grown = grow(list(models.values()), self.weights.rule.adult, 0, self.size, channels=4, device="cpu")
+        return dict(zip(models, grown[:, 0, 0], strict=True))
+
+    def __repr__(self) -> str:
+        if not self.reading:
+            return f"{self.weights}, as the file records it."
+        w, others = self.weights, [name for name in self.orientations if name != self.reading["orientation"]]
+        undecided = "; ".join(f"{name}={' or '.join(map(repr, v))}" for name, v in self.undecided.items())
+        lines = [
+            f"{w.channels} channels and {w.units} hidden units, read as {_describe(self.reading)}.",
+            f"That was the best of {self.tried} readings, with a flaw of {self.flaw:.2f} (0 is perfect).",
+            undecided and f"These grew about as well: {undecided}.",
+            others and f"Growth cannot tell this orientation from {', '.join(map(repr, others))}.",
+            self.fills
+            and "It fills its grid, so it looks right only on a grid of the size it was trained on.",
+        ]
+        return "\n".join(line for line in lines if isinstance(line, str) and line)
 
 
-# CAX keeps RGBA last. Its seed sets alpha alone: adding alpha to each hidden channel makes that seed ours.
-_FROM_CAX = np.roll(np.eye(CHANNELS), 4, axis=1)
-_FROM_CAX[-1, ALPHA:] = 1
-
-LAYOUTS = {
-    "distill": Layout(),  # the web demo's, and ours
-    "tensorflow": Layout(interleaved=True),  # Distill's notebook
-    "chenmingxiang110": Layout(rows_first=True),
-    "cax": Layout(interleaved=True, rows_first=True, gain=2, basis=_FROM_CAX),  # its dropout doubles updates
-}
+def _describe(reading: Reading) -> str:
+    return ", ".join(f"{name}={option!r}" for name, option in reading.items() if option)
 
 
 def available(published: bool = True) -> list[str]:
@@ -58,36 +79,96 @@ def available(published: bool = True) -> list[str]:
     return bundled + [Path(name).stem for name in fetched if published and data.present(name)]
 
 
-def load(source: str | Path, layout: str | None = None) -> Weights:
-    """A model by name ("lizard-growing"), or from a .json, .npz, .safetensors or .pth file.
+def load(source: Any, layout: str | None = None, **choices: Any) -> Weights:
+    """`read(...).weights`. If the conventions had to be found, it logs which were taken."""
+    imported = read(source, layout, **choices)
+    if imported.reading:
+        logging.getLogger(__name__).warning("%s", imported)
+    return imported.weights
 
-    Every layout has the same shapes, so a file that does not show its own needs `layout`: see `LAYOUTS`.
+
+def read(
+    source: Any,
+    layout: str | None = None,
+    *,
+    part: str = "",
+    orientation: str | None = None,
+    **conventions: Any,
+) -> Imported:
+    """A model by name ("lizard-growing"), from a file, or from a live module, state dict or list of arrays.
+
+    Conventions that the file does not record are found by growing the candidates, and a model that grows no
+    organism is refused. `layout` (see `LAYOUTS`) and keywords such as `fire_rate=1` fix some of them.
+    `orientation` is one of `ORIENTATIONS`. `part` is a piece of the name of one network among several.
     """
-    choices = ", ".join(LAYOUTS)
-    if layout is not None and (layout := layout.lower()) not in LAYOUTS:
-        raise WeightbookError(f"There is no layout {layout!r}. Choose from {choices}.")
-    path = _locate(source)
-    with arrays.opened(path, MOST_BYTES) as tree:
-        if isinstance(tree, list) and all(isinstance(layer, dict) and "data_b64" in layer for layer in tree):
-            tree = {"layout": "distill", "layers": [_dequantise(layer) for layer in tree]}
-        if isinstance(tree, dict) and "rule" in tree:
-            return Weights(*(tree[name] for name in SHAPES), Rule(**json.loads(str(tree["rule"]))))
-        found = dict(arrays.leaves(tree, skip=("optim", "sched", "loss")))  # a checkpoint's other parts
-        weights, named = _identify(found), str(tree.get("layout")).lower() if isinstance(tree, dict) else None
-    named = named if named in LAYOUTS else None
-    if named and layout not in (None, named):
-        raise WeightbookError(f"{path} is in the {named} layout, not {layout}.")
-    if not layout and found.keys() == {"fc0.weight", "fc0.bias", "fc1.weight"}:
-        layout = "chenmingxiang110"
-    if not (layout := named or layout):
-        raise WeightbookError(
-            f"{path} does not name its layout. Pass layout= (in a notebook, LAYOUT): {choices}."
+    layout = _one_of("layout", layout, LAYOUTS)
+    orientation = _one_of("orientation", orientation, ORIENTATIONS)
+    with _opened(source) as tree:
+        named = str(tree.get("layout")).lower() if isinstance(tree, dict) else None
+        if named in LAYOUTS and layout not in (None, named):
+            raise WeightbookError(f"It is in the {named} layout, not {layout}.")
+        if isinstance(tree, dict) and set(SHAPES) <= set(tree) and (named == "distill" or "rule" in tree):
+            if conventions:
+                raise WeightbookError("It records its own rule. To change that, use `Weights.with_rule`.")
+            rule = Rule(**json.loads(str(tree.get("rule", "{}"))))
+            w1, b1, w2, b2 = (
+                arrays.as_array(np.asarray(tree[n]) if isinstance(tree[n], list) else tree[n], n)
+                for n in SHAPES
+            )
+            return Imported(ORIENTATIONS[orientation or "as read"](Weights(w1, b1, w2, b2, rule)))
+        contents = identify(tree, part)
+    with _blaming(source):
+        return _find(contents, named if named in LAYOUTS else layout, orientation, conventions)
+
+
+def _find(contents: Contents, layout: str | None, orientation: str | None, conventions: Reading) -> Imported:
+    fixed = LAYOUTS[layout] if layout else {}
+    readings = Readings(contents, {k: v for k, v in fixed.items() if k != "orientation"} | conventions)
+    best, *others = trials = search.search(readings, search.MAX_WORK / (2 if layout else 1))
+    if layout and not best.clear:
+        free = Readings(contents, conventions)
+        rival = search.search(free, search.MAX_WORK / 2)[0]
+        if rival.grows and (not best.grows or 1.5 * rival.rank < best.rank):
+            raise WeightbookError(
+                f"It does not grow rightly in the {layout} layout. Leave the layout out: "
+                f"it grows with {_describe(free.tidy(rival.reading))}."
+            )
+    if not best.grows:
+        tried = {name: {repr(t.reading[name]): 0 for t in trials} for name in readings.options}
+        listing = "; ".join(
+            f"{name} {', '.join(values)}" for name, values in tried.items() if len(values) > 1
         )
-    return LAYOUTS[layout].convert(weights)
+        raise WeightbookError(
+            f"None of {len(trials)} readings grows an organism: an RGBA shape that is steady, and alike from "
+            "seed to seed. It may be a texture, a classifier or barely trained, or follow other conventions. "
+            f"If you know one, pass it to `nca.read`, as in fire_rate=0.3. Tried: {listing}."
+        )
+
+    reading, w = readings.tidy(best.reading), readings.weights(best.reading)
+    undecided: dict[str, list[Any]] = {}
+    for trial in others:
+        changed = readings.tidy(trial.reading).items() - reading.items()
+        if len(changed) == 1 and trial.grows and trial.flaw <= CLOSE * best.flaw:
+            [(name, option)] = changed
+            undecided.setdefault(name, []).append(option)
+    # Code that feeds Linear layers, with no last bias, commonly swaps rows and columns to put channels last.
+    swapped = contents.linear and contents.second.bias is None and reading.get("order") == "blocked"
+    usual = (
+        "as read"
+        if "F" in reading["sequence"]
+        else fixed.get("orientation", "transposed" if swapped else "as read")
+    )
+    orientation = orientation or usual
+    turned = {name: turn(w) for name, turn in ORIENTATIONS.items()}
+    distinct = (
+        turned if w.blocks[1:3].any() or "F" in reading["sequence"] else {orientation: turned[orientation]}
+    )
+    reading |= {"orientation": orientation}
+    return Imported(turned[orientation], reading, best.flaw, len(trials), undecided, distinct, best.fills)
 
 
 def save(weights: Weights, path: str | Path) -> Path:
-    """Write a .safetensors or .npz file that `load` reads back exactly."""
+    """Write a .safetensors or .npz file that `load` reads back exactly, with its rule."""
     named, suffix = dict(zip(SHAPES, weights, strict=True)), Path(path).suffix.lower()
     label = {"layout": "distill"} if weights.is_distill else {"rule": weights.rule.to_json()}
     if suffix == ".safetensors":
@@ -98,43 +179,41 @@ def save(weights: Weights, path: str | Path) -> Path:
     return files.write(path, buffer.getvalue())
 
 
-def _locate(source: str | Path) -> Path:
-    if f"nca/{source}.json" in data.registry():
-        return data.path(f"nca/{source}.json")
-    if source in available(published=False):
-        return files.shipped(f"data/{source}.safetensors")
-    if not Path(source).suffix:
+def _one_of(kind: str, name: str | None, table: dict[str, Any]) -> str | None:
+    if name and str(name).lower() not in table:
+        raise WeightbookError(f"There is no {kind} {name!r}. Choose from {', '.join(table)}.")
+    return name.lower() if name else None
+
+
+@contextmanager
+def _blaming(source: Any) -> Iterator[None]:
+    try:
+        yield
+    except WeightbookError as error:
+        name = source if isinstance(source, str | Path) else f"This {type(source).__name__}"
+        raise WeightbookError(f"{name}: {error}") from None
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[Any]:
+    if not isinstance(source, str | Path):
+        with _blaming(source):
+            if isinstance(source, Weights):
+                source = dict(zip(SHAPES, source, strict=True)) | {"rule": source.rule.to_json()}
+            yield graphs.flatten(source.get_weights() if hasattr(source, "get_weights") else source, Path())
+        return
+    path, published = Path(source).expanduser(), f"nca/{source}.json" in data.registry()
+    if published:
+        path = data.path(f"nca/{source}.json")
+    elif source in available(published=False):
+        path = files.shipped(f"data/{source}.safetensors")
+    elif not path.suffix and not path.exists():
         raise WeightbookError(
             f"{source} is not a weight file or a known model. At hand: {', '.join(available())}."
         )
-    return Path(source)
-
-
-def _dequantise(layer: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The web demo's bytes: a row for each input, then the bias."""
-    table = np.frombuffer(base64.b64decode(layer["data_b64"]), np.uint8).reshape(
-        layer["in_ch"] + 1, layer["out_ch"]
-    )
-    centred = table / 255 - 0.5
-    return {"weight": centred[:-1] * layer["weight_scale"], "bias": centred[-1] * layer["bias_scale"]}
-
-
-def _identify(named: dict[str, np.ndarray]) -> Weights:
-    """The four arrays are told apart by shape, as linear layers or 1×1 convolutions, either way round."""
-    found: dict[str, np.ndarray] = {}
-    for name, array in named.items():
-        flat = array.squeeze()
-        role = next((role for role, shape in SHAPES.items() if flat.shape in (shape, shape[::-1])), None)
-        if role is None and (flat.size == 1 or flat.shape.count(3) >= 2):
-            continue  # a counter, or the fixed 3×3 filters
-        if role is None:
-            raise WeightbookError(f"{name} has shape {array.shape}, which is no part of a 48→128→16 network.")
-        if role in found:
-            raise WeightbookError(
-                f"{name} is a second array with the shape of {role}. Save one network alone."
-            )
-        found[role] = flat if flat.shape == SHAPES[role] else flat.T
-    found.setdefault("b2", np.zeros(CHANNELS))  # often trained without
-    if missing := [f"{role} {shape}" for role, shape in SHAPES.items() if role not in found]:
-        raise WeightbookError(f"It has no array with the shape of {' or '.join(missing)}.")
-    return Weights(**found)
+    with arrays.opened(path, MAX_BYTES) as tree:
+        tree = graphs.flatten(tree, path.parent)
+        if published:  # under Distill's rule
+            layers = [array for layer in tree["layers"] for array in layer.values()]
+            tree = dict(zip(SHAPES, layers, strict=True)) | {"layout": "distill"}
+        yield tree

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 def on_all_cores(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`map`, in threads: the kernels release the interpreter's lock. NUMBA_NUM_THREADS sets how many."""
+    if len(items := list(items)) == 1:
+        return [function(items[0])]
     with ThreadPoolExecutor(get_num_threads()) as pool:
         return list(pool.map(function, items))
 

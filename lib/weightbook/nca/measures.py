@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from typing import overload
 
 import numpy as np
-from numba import guvectorize
 
+from weightbook.common import compiled
 from weightbook.common.errors import whole_number
 from weightbook.nca.growth import MAX_SIDE, MAX_STEPS, back_end, fate, grow, models_of, numbers
+from weightbook.nca.rule import Rule
 from weightbook.nca.weights import ALPHA, LIVING, Weights
 
-ADULT = 96  # the step of the reference
+ADULT = Rule.adult  # the usual step of the reference
 YOUTH = range(8, 256, 8)  # where maturity is looked for
 
 
-@guvectorize(["void(f4[:,:,:], f4[:,:,:], f8[:], f8[:], f8[:])"], "(r,c,m),(r,c,n)->(),(),()", cache=True)
-def _compare(x: np.ndarray, y: np.ndarray, iou: np.ndarray, rmse: np.ndarray, mass: np.ndarray) -> None:
+@compiled.kernel(nogil=True)
+def _compare(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
     both, either, error, mass_x, mass_y = 0, 0, 0.0, 0.0, 0.0
     for r in range(x.shape[0]):
         for c in range(x.shape[1]):
@@ -33,17 +34,17 @@ def _compare(x: np.ndarray, y: np.ndarray, iou: np.ndarray, rmse: np.ndarray, ma
             )
             for k in range(3 if in_x or in_y else 0):
                 error += (min(max(1 - a + x[r, c, k], 0), 1) - min(max(1 - b + y[r, c, k], 0), 1)) ** 2
-    iou[0], rmse[0], mass[0] = (
-        both / max(either, 1),
-        np.sqrt(error / max(3 * either, 1)),
-        mass_x / max(mass_y, 1e-9),
-    )
+    return both / max(either, 1), np.sqrt(error / max(3 * either, 1)), mass_x / max(mass_y, 1e-9)
 
 
 def compare(state: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each grid: silhouette IoU, the pictures' RMSE over both silhouettes, and the alpha mass ratio."""
-    with np.errstate(invalid="ignore"):  # a blown-up state measures as NaN, which passes nothing
-        return _compare(np.asarray(state, np.float32), np.asarray(reference, np.float32))
+    x, y = np.broadcast_arrays(*(np.asarray(a, np.float32)[..., :4] for a in (state, reference)))
+    measures = np.empty((3, *x.shape[:-3]))
+    for grid in np.ndindex(x.shape[:-3]):  # a blown-up state measures as NaN, which passes nothing
+        measures[:, *grid] = _compare(x[grid].copy(), y[grid].copy())
+    iou, rmse, mass = measures
+    return iou, rmse, mass
 
 
 def resembles(iou: np.ndarray, rmse: np.ndarray, mass: np.ndarray) -> np.ndarray:
@@ -111,8 +112,9 @@ def evaluate(
     size: int = 72,
     device: str = "auto",
 ) -> Evaluation | list[Evaluation]:
-    """Measure one model, or each of a list, against the original's step 96 under the same seeds."""
-    models, seeds = models_of(edited), numbers("seed", seeds, 0, 2**32 - 1)
+    """Measure one model, or each of a list, against the original's adult under the same seeds."""
+    models, [original] = models_of(edited), models_of([original])
+    seeds = numbers("seed", seeds, 0, 2**32 - 1)
     until, size = whole_number("until", until, 256, MAX_STEPS), whole_number("size", size, 1, MAX_SIDE)
     steps = [*(2**k for k in range(8, (until - 1).bit_length())), until]
     device = back_end(device, len(models) * len(seeds) * until)
@@ -120,7 +122,7 @@ def evaluate(
     rows: list[list[tuple[np.ndarray, ...]]] = [[] for _ in models]
     for s in range(0, len(seeds), at_once):
         some = seeds[s : s + at_once]
-        reference = grow(original, ADULT, some, size, channels=4, device=device)
+        reference = grow(original, original.rule.adult, some, size, channels=4, device=device)
         for m in range(0, len(models), group := at_once // len(some)):
             grown = grow(models[m : m + group], [*YOUTH, *steps], some, size, channels=4, device=device)
             for row, states in zip(rows[m:], grown, strict=False):

@@ -23,7 +23,7 @@ from weightbook.nca.weights import ALPHA, Weights
 
 DONORS = 5
 MAX_CELLS = 60_000  # in a regression
-AGES = (64, 72, 80, 88, 96, 108)  # clocks to try: the mean age in steps at which a cell stops by itself
+AGES = (64, 72, 80, 88, 96, 108)  # clocks to try: the mean age at which a cell stops, for an adult at 96
 SETTLED = 256  # by this step every clock has run out
 GOAL_IOU, GOAL_RMSE = 0.96, 0.07  # when algebra reaches these on the development seeds, there is no refit
 PASS_RATE = 15 / 16
@@ -74,7 +74,7 @@ class _Judge:
 
     def __init__(self, original: Weights, seeds: list[int], size: int) -> None:
         self.seeds, self.size, self.rollouts = seeds, size, 0
-        self.adults = require_adults(self._grow(original, ADULT))
+        self.adults = require_adults(self._grow(original, original.rule.adult))
 
     def _grow(self, w: Weights, step: int) -> np.ndarray:
         self.rollouts += len(self.seeds)
@@ -83,9 +83,9 @@ class _Judge:
     def measure(self, w: Weights, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return compare(self._grow(w, step), self.adults)
 
-    def fault(self, w: Weights, step: int = ADULT) -> float:
+    def fault(self, w: Weights, step: int | None = None) -> float:
         """Lower is better: a failed seed outweighs any difference in looks."""
-        iou, rmse, mass = self.measure(w, step)
+        iou, rmse, mass = self.measure(w, step or w.rule.adult)
         return float(np.nan_to_num(~resembles(iou, rmse, mass) + rmse + (1 - iou), nan=3).mean())
 
     def best_timer(self, timers: Sequence[Timer]) -> Timer:
@@ -115,7 +115,7 @@ def _timers(room: Room, typical: np.ndarray) -> list[Timer]:
             bias,
             relay_units=(relay, counter_relay),
             threshold=1e-4 * scale,
-            drift=1e-4 * scale / (age * base.rule.fire_rate),
+            drift=1e-4 * scale / (age * base.rule.adult / ADULT * base.rule.fire_rate),
             width=1e-3 * scale,
             gain=1000,
             gate=40 / scale,
@@ -141,7 +141,7 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
     seeds = rng.choice(2**32, budget.development_seeds + budget.unseen_seeds, replace=False).tolist()
     development, unseen = seeds[: budget.development_seeds], seeds[budget.development_seeds :]
     judge = _Judge(w, development, size)
-    senses = observe(w, range(0, ADULT + 1, 4), development[:3], size)
+    senses = observe(w, range(0, w.rule.adult + 1, 4), development[:3], size)
     senses = senses[:: len(senses) // MAX_CELLS + 1]
     typical = np.sqrt(np.square(senses[:, : w.channels]).mean(axis=0))
     first = 0 if keeps_relations(w, senses[:, : w.channels]) else FIRST_HIDDEN

@@ -11,7 +11,6 @@ from weightbook.nca.anatomy import activations, regress
 from weightbook.nca.fast.gradient import Gradient
 from weightbook.nca.firing import step_keys
 from weightbook.nca.growth import grow
-from weightbook.nca.measures import ADULT
 from weightbook.nca.timer import Coordinate, confine, silence
 from weightbook.nca.weights import ALPHA, Weights, seed_state
 
@@ -62,9 +61,9 @@ def _firmest_hidden(q: np.ndarray) -> int:
 
 
 def keeps_relations(w: Weights, states: np.ndarray) -> bool:
-    """Whether channels can stay in a linear relation. A tanh breaks it, as does a clip that is reached."""
+    """Whether channels can stay in a linear relation. Dropout, tanh and a clip that is reached break it."""
     low, high = np.transpose(w.rule.clip or [(-np.inf, np.inf)])
-    return w.rule.max_update == np.inf and bool(((low < states) & (states < high)).all())
+    return replace(w.rule, clip=()).additive and bool(((low < states) & (states < high)).all())
 
 
 def free_channel(w: Weights, senses: np.ndarray) -> Callable[[int], Room]:
@@ -96,21 +95,21 @@ def free_channel(w: Weights, senses: np.ndarray) -> Callable[[int], Room]:
 
 def refit(room: Room, original: Weights, iterations: int, size: int, rng: np.random.Generator) -> Room:
     """Train what is left of the network to grow as the original does. q and the donors stay out of it."""
-    projection, donors = room.coordinate.projection, list(room.donors)
+    projection, donors, adult = room.coordinate.projection, list(room.donors), original.rule.adult
 
     def constrained(w: Weights, p: np.ndarray) -> Weights:
         return silence(room.weights.with_arrays(*confine(w, p)), donors)
 
     starts = np.repeat(seed_state(size, room.weights)[None], REFIT_BATCH, axis=0)
-    differentiate, adam = Gradient(starts.shape, ADULT + 16), Adam.start(room.weights)
+    differentiate, adam = Gradient(starts.shape, adult + 16), Adam.start(room.weights)
     if devices.plain():
         from weightbook.nca.fast import dense
 
-        differentiate = dense.Gradient(starts.shape, ADULT + 16, "cpu", like=room.weights)  # type: ignore[assignment]
+        differentiate = dense.Gradient(starts.shape, adult + 16, "cpu", like=room.weights)  # type: ignore[assignment]
     for iteration in range(iterations):
         seeds = rng.integers(2**32, size=REFIT_BATCH).tolist()
-        adults = grow(original, ADULT, seeds, size, channels=4, device="cpu")[:, 0]
-        keys = step_keys(seeds, 0, int(rng.integers(ADULT - 16, ADULT + 17)))  # about when cells stop
+        adults = grow(original, adult, seeds, size, channels=4, device="cpu")[:, 0]
+        keys = step_keys(seeds, 0, int(rng.integers(adult - 16, adult + 17)))  # about when cells stop
         _, _, gradients = differentiate(constrained(adam.weights, projection), starts, keys, adults)
         if all(np.isfinite(g).all() for g in gradients):
             rate = REFIT_RATE * min((iteration + 1) / 20, taper(iteration / iterations))

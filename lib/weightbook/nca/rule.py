@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from weightbook.common.errors import WeightbookError
+from weightbook.common.errors import WeightbookError, whole_number
 
 SOBEL_CORNER, SOBEL_EDGE = 1 / 8, 2 / 8
 MASKS = {
@@ -34,6 +34,8 @@ class Rule:
     filters: tuple[tuple[float, ...], ...] = ()  # further 3×3 filters, each as 9 numbers, row by row
     clip: tuple[tuple[float, ...], ...] = ()  # each channel's (lowest, highest) value; empty: no limits
     max_update: float = np.inf  # if finite, an update u becomes max_update · tanh(u / max_update)
+    by_channel: bool = False  # each channel of a cell fires by a draw of its own, as under dropout
+    adult: int = 96  # the step by which it has grown, and whose form `evaluate` and `make_persistent` keep
 
     def __post_init__(self) -> None:
         try:
@@ -62,13 +64,17 @@ class Rule:
             "filters": tuple(map(tuple, filters.tolist())),
             "clip": tuple(map(tuple, clip.tolist())) if np.isfinite(clip).any() else (),
         }
-        for name, value in (numbers | tuples).items():
+        others = {
+            "by_channel": bool(self.by_channel),
+            "adult": whole_number("A rule's adult", self.adult, 24, 200),
+        }
+        for name, value in (numbers | tuples | others).items():
             object.__setattr__(self, name, value)
 
     @property
     def additive(self) -> bool:
-        """Whether the network's output is added to the state as it is, with no clipping and no tanh."""
-        return not self.clip and self.max_update == np.inf
+        """Whether the network's output is added to the state whole, with no clip, tanh or dropout."""
+        return not self.clip and self.max_update == np.inf and not self.by_channel
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -84,6 +90,8 @@ class Rule:
             "filters": f"{len(self.filters)} further filter{'s' * (len(self.filters) > 1)}",
             "clip": f"{len(limits)} channels clipped to {' or '.join(dict.fromkeys(limits))}",
             "max_update": "tanh on the update",
+            "by_channel": "each channel fires on its own",
+            "adult": f"adult at step {self.adult}",
         }
         differing = [text for name, text in parts.items() if getattr(self, name) != getattr(Rule, name)]
         return "; ".join(differing) or "Distill's rule"

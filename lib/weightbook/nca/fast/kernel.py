@@ -35,6 +35,7 @@ class Packed(NamedTuple):
     filters: np.ndarray  # (filter, 9)
     clip: np.ndarray  # (channel, 2), or empty
     max_update: np.float32
+    by_channel: bool
     living: np.float32
     gated: bool  # only living cells take their update
     after: bool  # cells that are not alive after the update are erased
@@ -84,6 +85,7 @@ def pack(w: Weights) -> Packed:
         filters=np.array(rule.filters, np.float32).reshape(-1, 9),
         clip=np.array(rule.clip, np.float32).reshape(-1, 2),
         max_update=np.float32(rule.max_update),
+        by_channel=rule.by_channel,
         living=np.float32(rule.living),
         gated=rule.mask in ("both", "before", "update"),
         after=rule.mask in ("both", "after"),
@@ -184,6 +186,7 @@ def _update(
     stride: int,
     width: int,
     net: Packed,
+    draw: tuple[int, np.ndarray, int],
     cells: np.ndarray,
     senses: np.ndarray,
     scratch: np.ndarray,
@@ -197,7 +200,7 @@ def _update(
     w1, filters, clip, margin = net.weights, net.filters, net.clip, margin_of(stride)
     depth, hidden = (3 + len(filters)) * width, net.panels * PANEL
     b1, w2, b2 = w1[depth * hidden :], w1[(depth + 1) * hidden :], w1[(depth + 1 + width) * hidden :]
-    units, update = scratch, scratch[BLOCK * hidden :]
+    units, update, (key, tags, threshold) = scratch, scratch[BLOCK * hidden :], draw
     for first in range(0, len(cells), BLOCK):
         at, count = first * depth if len(senses) > BLOCK * depth else 0, min(BLOCK, len(cells) - first)
         for lane in range(0, width, LANES):
@@ -224,6 +227,9 @@ def _update(
             for c in range(len(clip)):
                 value, low, high = new[uint64(i * width + c)], clip[c, 0], clip[c, 1]
                 new[uint64(i * width + c)] = low if value < low else high if value > high else value
+            for c in range(width if net.by_channel else 0):
+                if _mix(_mix(key ^ tags[cells[i]]) ^ c) >= threshold:
+                    new[uint64(i * width + c)] = x[uint64(cells[i] * width + c)]
             _assign(ripe, margin, cells[uint64(i)], not new[uint64(i * width + ALPHA)] <= net.living)
 
 
@@ -234,7 +240,7 @@ def advance(
     """Take one step for each key, in place. `grid` is `bordered`, `tags` likewise but flat."""
     rows, stride, width = grid.shape
     x, margin, size = grid.reshape(-1), margin_of(stride), rows * stride
-    depth = (3 + len(net.filters)) * width
+    depth, by_cell = (3 + len(net.filters)) * width, 2**32 if net.by_channel else threshold
     sets = np.zeros((8, size // 64 + 1 + 2 * margin), np.uint64)
     inside, ripe, occupied, active, after, chosen, helped, wide = (
         sets[0], sets[1], sets[2], sets[3], sets[4], sets[5], sets[6], sets[7],
@@ -254,9 +260,9 @@ def advance(
             dilate(active, stride, wide, active)
         for i in range(len(active)):
             active[i] &= inside[i]
-        count = _firing(active, margin, keys[t], tags, threshold, cells)
+        count = _firing(active, margin, keys[t], tags, by_cell, cells)
         senses = tape.senses[tape.ends[t] * depth :] if len(tape.ends) else one_block
-        _update(x, stride, width, net, cells[:count], senses, scratch, new, ripe)
+        _update(x, stride, width, net, (keys[t], tags, threshold), cells[:count], senses, scratch, new, ripe)
         dilate(ripe if net.after else inside, stride, wide, after)
 
         # A dead cell is erased whatever it computes, but its new alpha can save a neighbour from dying.
@@ -270,8 +276,19 @@ def advance(
                 chosen[i] &= inside[i] & ~active[i]
                 helped[i] = ripe[i]
             dead = cells[count:]
-            dead = dead[: _firing(chosen, margin, keys[t], tags, threshold, dead)]
-            _update(x, stride, width, net, dead, one_block, scratch, new[count * width :], helped)
+            dead = dead[: _firing(chosen, margin, keys[t], tags, by_cell, dead)]
+            _update(
+                x,
+                stride,
+                width,
+                net,
+                (keys[t], tags, threshold),
+                dead,
+                one_block,
+                scratch,
+                new[count * width :],
+                helped,
+            )
             dilate(helped, stride, wide, after)
 
         for lane in range(0, width, LANES):
