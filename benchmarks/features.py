@@ -308,6 +308,22 @@ def memory_save(scale, device):
 
 
 @feature("function")
+def memory_reader(scale, device):
+    """load 23 KB and answer 1,500 texts"""
+    from weightbook.memory import reader
+
+    lessons, path = examples(1500 * scale), learnt(22_947 * scale, examples(15_000)).save("memory.wbm")
+    return lambda: list(map(reader.load(path).predict, (text for text, _ in lessons)))
+
+
+@feature("function")
+def memory_mend(scale, device):
+    """explain, rename and forget, in 23 KB"""
+    memory = learnt(22_947 * scale, lessons := examples(15_000))
+    return lambda: [memory.explain(lessons[0][0]), memory.rename(memory.labels[0], "x"), memory.forget("x")]
+
+
+@feature("function")
 def memory_organs(scale, device):
     """A0 and the sketch, 100 episodes"""
     from weightbook.memory import organs
@@ -335,18 +351,23 @@ def memory_baselines(scale, device):
     """all three, 15,000 examples"""
     from weightbook.memory import baselines
 
-    lessons, methods = examples(15_000 * scale), (baselines.raw_episodes, baselines.capped_counts)
+    lessons, methods = examples(15_000 * scale), (baselines.zipped_episodes, baselines.capped_counts)
     return lambda: [method(lessons, 22_947) for method in (*methods, baselines.chosen_in_batch)]
+
+
+def teacher(scale):
+    from weightbook.memory import streams, trials, widgets
+
+    lessons = examples(15_000 * scale)
+    start = trials.assess(streams.Stream("", lessons, [], []), lessons, 22_947 * scale, SEED)
+    return widgets.Teacher(start, lessons, "a new query", SEED)
 
 
 @feature("widget")
 def memory_choose_budget(scale, device):
     """another budget, 15,000 examples"""
-    from weightbook.memory import widgets
-
-    lessons = examples(15_000 * scale)
-    box = widgets.choose_budget([3000, 6596, 22_947], 3000, lambda budget: (learnt(budget, lessons), 0))
-    return moving(box.children[0].children[0], [6596, 22_947])
+    slider = teacher(scale).budget
+    return moving(slider, [budget for _, budget in slider.options[1:3]])
 
 
 @feature("widget")
@@ -363,13 +384,9 @@ def memory_watch_bytes(scale, device):
 @feature("widget")
 def memory_teach(scale, device):
     """a correction, in 23 KB"""
-    from weightbook.memory import widgets
-
-    label, correct = (
-        widgets.teach(learnt(22_947 * scale, examples(15_000)), "a new query").children[1].children
-    )
-    label.value = "a new label"
-    return correct.click
+    widget = teacher(scale)
+    widget.meaning.value = "a new label"
+    return widget.buttons["Correct"].click
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def _table(kind: str, counts: Counts, room: int) -> bytes:
     return _pack(kind, sorted(counts)) + entries.tobytes() if room else _pack(kind, [])
 
 
-def raw_episodes(examples: Examples, budget: int) -> bytes:
+def zipped_episodes(examples: Examples, budget: int) -> bytes:
     """As many of the latest episodes as zlib can fit, grouped by label."""
 
     def latest(count: int) -> bytes:

@@ -1,6 +1,7 @@
 """Figures and tables of sizes and scores."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,7 +11,8 @@ from IPython.display import HTML
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from weightbook.workbook import plots
+from weightbook.memory import reader, trials
+from weightbook.workbook import intervals, plots
 
 
 def summary(rows: pd.DataFrame, *by: str) -> HTML:
@@ -41,7 +43,7 @@ def parts(rows: Mapping[str, Mapping[str, int]], limit: int, title: str) -> None
 
 
 def growth(totals: pd.DataFrame, limit: int, title: str) -> None:
-    styles = ["-", "-", "--", "-", "-", "-"]
+    styles = ["-", "-", "--", "-", "-"]
     axes = totals[1:].plot(loglog=True, style=styles, xlabel="episodes", ylabel="bytes", figsize=(8, 3.6))
     axes.axhline(limit, color="black", linestyle="--", linewidth=1, label="the report's limit")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
@@ -54,44 +56,98 @@ def _band(axes: Axes, x: Any, runs: Any, label: str = "") -> None:
     axes.fill_between(x, np.min(runs, axis=0), np.max(runs, axis=0), color=line.get_color(), alpha=0.2, lw=0)
 
 
-def losses(arms: Mapping[str, np.ndarray], guesses: Mapping[str, np.ndarray], train: int, title: str) -> None:
-    figure, panels = plt.subplots(1, 2, sharey=True)
-    for axes, (name, part) in zip(
-        panels, [("Training", np.s_[:train]), ("Held-out", np.s_[train:])], strict=True
-    ):
+def losses(readings: Mapping[str, Mapping[str, np.ndarray]], title: str) -> None:
+    """A panel for each reading. An arm has errors (epochs, seeds); a guess needing no training has one."""
+    figure, panels = plt.subplots(1, len(readings), sharey=True, figsize=(9, 3.2))
+    for axes, (name, arms) in zip(panels, readings.items(), strict=True):
         for arm, errors in arms.items():
-            _band(axes, np.arange(len(errors)), errors[..., part].mean(axis=2).T, arm)
-        for (guess, errors), style in zip(guesses.items(), ("--", ":"), strict=True):
-            axes.axhline(errors[part].mean(), color="black", linestyle=style, label=f"predict {guess}")
-        axes.set(title=f"{name} episodes (mean and range of seeds)", xlabel="epoch")
-    panels[0].set(ylabel="mean squared error", ylim=(0, None))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+            if np.ndim(errors):
+                _band(axes, np.arange(len(errors)), errors.T, arm)
+            else:
+                axes.axhline(float(errors), color="black", linestyle="--", linewidth=1, label=arm)
+        axes.set(title=name.replace(", ", ",\n"), xlabel="epoch")
+    panels[0].set(ylabel="training error (mean, range)", ylim=(0, None))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.suptitle(title)
 
 
+def _accuracy_by_bytes(axes: Axes, xlabel: str, ylabel: str) -> None:
+    axes.set(xscale="log", xlabel=xlabel, ylabel=ylabel, ylim=(-0.02, 1.02))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def by_budget(found: trials.Assessment) -> None:
+    """Held-out accuracy at each budget that was tried, with the memory's own marked."""
+    if found.right is None:
+        return
+    shares = [intervals.estimate(marks) for marks in found.rights.values()]
+    figure, axes = plt.subplots()
+    axes.plot(found.budgets, [share.value for share in shares], ".-", label="a trial memory")
+    axes.fill_between(
+        found.budgets, *np.transpose([share.interval or () for share in shares]), alpha=0.2, lw=0
+    )
+    axes.plot(
+        found.memory.budget_bytes, found.right.mean(), "o", color=plots.RED, markersize=9, label="BUDGET"
+    )
+    axes.axvline(found.least, color=plots.GREY, linestyle=":", label="least that keeps every label")
+    axes.axhline(
+        found.stream.majority_share, color="black", linestyle="--", lw=1, label="the commonest label"
+    )
+    _accuracy_by_bytes(axes, "budget in bytes", "held-out accuracy (95% interval)")
+    figure.legend(loc="outside lower center", ncols=4)
+    figure.suptitle(found.headline, parse_math=False)
+
+
+def votes(explanations: Sequence[reader.Explanation], title: str) -> None:
+    """A bar for each label, made of the votes of the words."""
+    figure, axes = plt.subplots(figsize=(8, 2.4))
+    words = dict.fromkeys(word for each in explanations for word in each.votes)
+    colours = dict(zip(words, cycle(plots.COLOURS)))
+    for row, (_, _, own) in enumerate(explanations):
+        sizes = np.array(list(own.values()))
+        looks: dict[str, Any] = {"color": [colours[word] for word in own], "edgecolor": "white", "alpha": 0.5}
+        bars = axes.barh(row, sizes, left=sizes.cumsum() - sizes, **looks)
+        fits = sizes > [0.013 * len(word) * explanations[0].score for word in own]
+        axes.bar_label(bars, np.where(fits, list(own), ""), label_type="center", parse_math=False)
+    axes.set_yticks(range(len(explanations)), [each.label[:40] for each in explanations], parse_math=False)
+    axes.set_xlabel("votes")
+    axes.invert_yaxis()
+    figure.suptitle(title, parse_math=False)
+
+
 def frontier(scores: pd.DataFrame, peers: Mapping[str, list[dict]], marks: Sequence[int], title: str) -> None:
-    """Accuracy against bytes: a line for a method with budgets, and a point for one without."""
+    """Accuracy against bytes: a solid line for each method that ran here, and a dashed one for each peer."""
     figure, axes = plt.subplots(figsize=(9, 4.6))
-    markers = iter("sDpx*")
     for method, rows in scores.groupby("method", sort=False):
         budgets = rows.groupby("budget")
         size, accuracy = budgets.bytes.mean(), budgets.accuracy.agg(["mean", "min", "max"])
         spread = accuracy[["min", "max"]].sub(accuracy["mean"], axis=0).abs().T
-        look: dict[str, Any] = {"fmt": ".-"} if len(size) > 1 else {"fmt": next(markers), "color": "black"}
-        axes.errorbar(size, accuracy["mean"], spread, label=method, markerfacecolor="none", **look)
-    for (name, points), colour in zip(peers.items(), plots.COLOURS[4:], strict=False):
+        axes.errorbar(size, accuracy["mean"], spread, fmt=".-", label=method)
+    for (name, points), marker in zip(peers.items(), cycle("^sxD")):
         axes.plot(
-            "bytes", "accuracy", "^--", data=pd.DataFrame(points), color=colour, label=name, markersize=4
+            "bytes", "accuracy", f"{marker}--k", data=pd.DataFrame(points), label=name, lw=0.8, mfc="w", ms=5
         )
     for mark in marks:
         axes.axvline(mark, color=plots.GREY, linestyle=":", linewidth=1)
-        axes.text(mark, 1.01, f"{mark:,}", ha="center")
-    axes.set(
-        xscale="log", xlabel="stored bytes", ylabel="test accuracy (mean and range of seeds)", ylim=(-0.02, 1)
-    )
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.text(mark, 1.03, f"{mark:,}", ha="center")
+    _accuracy_by_bytes(axes, "stored bytes", "test accuracy (mean and range of seeds)")
     figure.legend(loc="outside right center")
-    figure.suptitle(title)
+    figure.suptitle(title, parse_math=False)
+
+
+def retention(rows: pd.DataFrame, panels: Mapping[str, tuple[str, str]], title: str) -> None:
+    """`rows` have a learner, a seed, an x and a column for each of `panels`: {column: (title, x label)}."""
+    figure, each = plt.subplots(1, len(panels), sharey=True, figsize=(9, 3.6))
+    for axes, (column, (heading, xlabel)) in zip(each, panels.items(), strict=True):
+        for learner, own in rows.groupby("learner", sort=False):
+            runs = own.pivot(index="seed", columns="x", values=column).dropna(axis=1)
+            _band(axes, runs.columns, runs.to_numpy(), str(learner))
+        axes.set(title=heading, xlabel=xlabel, ylim=(-0.02, 1.02))
+        axes.locator_params("x", integer=True)
+    each[0].set_ylabel("answered rightly (mean and range)")
+    each[0].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(*each[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    figure.suptitle(title, parse_math=False)
 
 
 def strain(
@@ -102,7 +158,7 @@ def strain(
     title: str,
 ) -> None:
     figure, panels = plt.subplots(1, 3, figsize=(9, 3.2))
-    across = "fifth of the labels, in teaching order", "corrections for each new name"
+    across = "fifth of the labels, in teaching order", "corrections for each new label"
     for axes, runs, xlabel in zip(panels, (ages, renamings), across, strict=False):
         _band(axes, runs.columns, runs.to_numpy())
         axes.set(xlabel=xlabel, ylabel="accuracy (mean and range)", ylim=(0, 1))

@@ -1,6 +1,6 @@
 """The report's two organs, the experience autoencoder and the identity hypernetwork, and their variants.
 
-Pickle appears only as the report's ruler: its length is measured, and nothing is ever unpickled.
+Pickle appears only as the report's ruler: its length is measured, and no file is ever unpickled.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ STOP_WORDS = frozenset(
 )
 TOKENS, SENSORS, LATENT = 256, 28, 32
 SLICES = ("user", "domain", "style", "mistakes")
-MOST_CONCEPTS = 1000
+MAX_CONCEPTS = 1000
 FIRST_CONCEPTS = (
     "profile", "business", "account", "technical", "casual", "formal", "concise",
     "detailed", "cautious", "direct", "error", "correction", "context", "preference",
@@ -185,7 +185,7 @@ class Hypernetwork(HashedHypernetwork):
 
     def _add(self, concept: str) -> None:
         row = np.random.default_rng([self.seed, self.drawn]).normal(0, LATENT**-0.5, LATENT)
-        gone = (len(self.concepts) + 1) // 4 if len(self.concepts) >= MOST_CONCEPTS else 0
+        gone = (len(self.concepts) + 1) // 4 if len(self.concepts) >= MAX_CONCEPTS else 0
         self.concepts, self.weights = [*self.concepts[gone:], concept], np.vstack([self.weights[gone:], row])
         self.drawn += 1
 

@@ -1,13 +1,14 @@
 """What is learnt: the report's curricula, CLINC150, a synthetic stream, or a user's file."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weightbook.common.errors import WeightbookError
+from weightbook.memory import reader
 from weightbook.memory.organs import Episode
 from weightbook.memory.reading import Example
 from weightbook.workbook import data
@@ -21,7 +22,8 @@ CURRICULUM = (
     Episode("Which metal is liquid in a room?", "Lead", "No, that metal is mercury.", "mercury"),
     Episode("What is the largest organ?", "The liver", "No, skin is larger.", "skin"),
 )
-A1_CORPUS = (  # 8 to train on, then 4 held out
+# Two corpora for A1, each with 8 episodes to train on and then 4 held out.
+A1_SHARED_WORDS = (  # the held-out corrections are worded like the others
     *CURRICULUM,
     Episode("How many legs has a spider?", "Eight", "Yes, right.", "eight", "accepted"),
     Episode("Who painted the Night Watch?", "Vermeer", "Wrong painter, try again.", "hals", "failed"),
@@ -32,6 +34,20 @@ A1_CORPUS = (  # 8 to train on, then 4 held out
     Episode("Which planet is the largest?", "Saturn", "No, Jupiter is larger.", "jupiter"),
     Episode("Who wrote Middlemarch?", "Austen", "Wrong author, try again.", "gaskell", "failed"),
 )
+A1_NEW_WORDS = (  # no two corrections have a word in common
+    Episode("What is the capital of Australia?", "Sydney", "Canberra, actually.", "canberra"),
+    Episode("Which planet is the hottest?", "Mercury", "Venus.", "venus"),
+    Episode("Which metal is liquid in a room?", "Lead", "Try mercury.", "mercury"),
+    Episode("What is the largest organ?", "The liver", "The skin.", "skin"),
+    Episode("How many legs has a spider?", "Six", "Eight legs.", "eight"),
+    Episode("Who painted the Night Watch?", "Vermeer", "Rembrandt.", "rembrandt"),
+    Episode("Which gas do leaves take in?", "Argon", "Carbon dioxide.", "dioxide"),
+    Episode("Which ocean is the deepest?", "The Atlantic", "The Pacific.", "pacific"),
+    Episode("What is the capital of Canada?", "Toronto", "Ottawa, rather.", "ottawa"),
+    Episode("How many sides has a hexagon?", "Five", "Six.", "six"),
+    Episode("Which planet is the largest?", "Saturn", "Jupiter.", "jupiter"),
+    Episode("Who wrote Middlemarch?", "Austen", "George Eliot.", "eliot"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,19 @@ class Stream:
     train: list[Example]
     test: list[Example]
     out_of_scope: list[str]  # queries that belong to no label
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({label for _, label in self.train})
+
+    @property
+    def majority_share(self) -> float:
+        """Chance: the test accuracy of always answering with the commonest label of the training set."""
+        [(commonest, _)] = Counter(label for _, label in self.train).most_common(1)
+        return accuracy([commonest] * len(self.test), self.test)
+
+    def sampled(self, count: int, seed: int) -> "Stream":
+        return self if len(self.train) <= count else replace(self, train=shuffled(self.train, seed)[:count])
 
 
 def shuffled(examples: Sequence[Example], seed: int) -> list[Example]:
@@ -64,13 +93,45 @@ def clinc150(split: str = "test") -> Stream:
     return Stream("CLINC150", train, test, [text for text, _ in parts[f"oos_{split}"]])
 
 
-def held_out(examples: Sequence[Example], name: str | Path, seed: int, most: int = 20_000) -> Stream:
-    """A random fifth of a user's examples is the test. A large file is sampled. Nonsense is out of scope."""
-    if len(examples) < 10:
-        raise WeightbookError(f"{name} has {len(examples)} examples, and the experiment needs at least 10.")
-    sample = shuffled(examples, seed)[:most]
-    nonsense = [text for text, _ in ever_new(200, seed)]
-    return Stream(Path(name).name, sample[len(sample) // 5 :], sample[: len(sample) // 5], nonsense)
+def held_out(examples: Sequence[Example], name: str, seed: int, max_test: int = 5000) -> Stream:
+    """A fifth of each label's texts is the test. Made-up words stand in for queries that are out of scope.
+
+    A text's copies stay on one side, and no label loses its last text, so the test may be empty.
+    """
+    copies = defaultdict(list)
+    for example in label_by_label(sorted(examples), seed):
+        copies[" ".join(re.findall(r"\w+", reader.fold(example[0]))) or example[0]].append(example)
+    left, train, test = Counter(label for _, label in examples), list[Example](), list[Example]()
+    every = max(5, len(copies) // max_test)
+    for n, same in enumerate(copies.values()):
+        if n % every == every - 1 and all(left[label] > len(same) for _, label in same):
+            left.subtract(label for _, label in same)
+            test.append(same[0])
+        else:
+            train += same
+    return Stream(name, train, test, [text for text, _ in ever_new(200, seed)])
+
+
+def drifting(stream: Stream, periods: int, each: int, respelt: float, seed: int) -> Iterator[Stream]:
+    """A stream for each period, with `each` lessons. A third of the labels is in use at a time, and moves
+    through them all. In each period a share of the words is `respelt`, which makes them new words."""
+    rng = np.random.default_rng(seed)
+    labels, spelling = rng.permutation(np.array(stream.labels, object)).tolist(), dict[str, str]()
+    words = sorted({word for text, _ in stream.train + stream.test for word in text.split()})
+    width = max(len(labels) // 3, min(len(labels), 2))
+
+    def worded(examples: list[Example]) -> list[Example]:
+        return [
+            (" ".join(spelling.get(word, word) for word in text.split()), label) for text, label in examples
+        ]
+
+    for first in np.linspace(0, len(labels) - width, periods).round().astype(int):
+        used = set(labels[first : first + width])
+        train, test = ([x for x in part if x[1] in used] for part in (stream.train, stream.test))
+        lessons = [train[n] for n in rng.integers(len(train), size=each)]
+        yield Stream(stream.name, worded(lessons), worded(test), [])
+        changed = [words[n] for n in np.flatnonzero(rng.random(len(words)) < respelt)]
+        spelling.update(zip(changed, made_up_words(len(changed), rng), strict=True))
 
 
 def made_up_words(count: int, rng: np.random.Generator) -> list[str]:

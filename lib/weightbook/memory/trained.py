@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from weightbook.common.devices import one_thread
-from weightbook.memory import words
+from weightbook.memory import reader, words
 from weightbook.memory.organs import (
     LATENT,
     SENSORS,
@@ -32,13 +32,16 @@ def _tensor(values: Any) -> Tensor:
 
 
 class LowRankAutoencoder(Encoder):
-    """A1: a rank-3 encoder U·V with bias b, and an affine decoder D, c to 4 outcomes and 12 tokens."""
+    """A1: a rank-3 encoder U·V with bias b, and an affine decoder D, c to 4 outcomes and 12 tokens.
 
-    def __init__(self, seed: int = 0) -> None:
+    Its first weights have the standard deviation `spread`, or else 1 / sqrt(inputs).
+    """
+
+    def __init__(self, seed: int = 0, spread: float | None = None) -> None:
         super().__init__()
         normal = np.random.default_rng(seed).normal
         shapes = {"U": (SENSORS, RANK), "V": (RANK, 4 * TOKENS), "D": (4 + TARGET_TOKENS, LATENT)}
-        weights = {name: normal(0, shape[1] ** -0.5, shape) for name, shape in shapes.items()}
+        weights = {name: normal(0, spread or shape[1] ** -0.5, shape) for name, shape in shapes.items()}
         weights |= {"b": np.zeros((SENSORS, 1)), "c": np.zeros((4 + TARGET_TOKENS, 1))}
         self.weights = {name: array.astype(np.float32) for name, array in weights.items()}
 
@@ -115,9 +118,9 @@ class Quantised(Organ):
 
 def bags(texts: Sequence[str], seed: int, size: int) -> Tensor:
     """(texts, size): 1 where a text has a word or stem with that hash."""
-    cues, bounds = words.cues(texts, seed, size, False)
+    cues, bounds, _ = words.cues(texts, reader.Hashing(seed, size, pairs=False))
     bag = np.zeros((len(texts), size), np.float32)
-    bag[np.repeat(np.arange(len(texts)), np.diff(bounds)), cues[: bounds[-1]]] = 1
+    bag[np.repeat(np.arange(len(texts)), np.diff(bounds)), cues] = 1
     return torch.from_numpy(bag)
 
 

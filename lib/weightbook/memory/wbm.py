@@ -1,20 +1,17 @@
-"""The `.wbm` file, whose size follows from its counts alone. docs/formats.md gives the layout."""
+"""Writing a `.wbm` file, whose size follows from its counts alone, and reading its links as arrays.
 
-import struct
+`reader.py` defines the layout.
+"""
+
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from weightbook.common.errors import WeightbookError
-from weightbook.memory.fast.links import MOST_LABELS
-
-MAGIC, VERSION = b"WBM", 1
-HEADER = struct.Struct("<3sBIIQHII")  # magic, version, budget, seed, episodes, labels, name bytes, links
-FRAME = HEADER.size + 4  # with the checksum
-LEAST_BUDGET, MOST_BUDGET = 512, 2**24
-LONGEST_LABEL = 200  # bytes of UTF-8
-END = b"\xff"  # ends a name, and is in no UTF-8 text
+from weightbook.memory import reader
+from weightbook.memory.reader import END, FRAME, MAX_LABELS
 
 
 @dataclass(frozen=True)
@@ -46,32 +43,35 @@ class Contents:
     links: np.ndarray  # (3, links): cue, label, strength
 
 
-def slots(budget: int) -> int:
-    """How many cues are told apart. Doubling it would cost a bit a link."""
-    return min(max(4 * budget, 8192), 2**22)
+def least_budget(labels: Iterable[str]) -> int:
+    """The fewest bytes in which `learn` keeps all these labels."""
+    distinct = sorted(set(labels))
+    return _least_budget(len(distinct), Names.of(distinct))
 
 
-def _splits(budget: int, labels: int) -> list[tuple[int, int]]:
-    """For each Elias-Fano split of a link's key: its low bits, and the zeros among all the high parts."""
-    keys = slots(budget) * labels
-    return [(low, keys >> low) for low in range(keys.bit_length() + 1)]
+def _least_budget(labels: int, names: Names) -> int:
+    """Names and recency may take half of a file."""
+    return max(2 * (len(names) + labels * (labels - 1).bit_length() // 8), reader.MIN_BUDGET)
 
 
-def _widths(budget: int, labels: int, links: int) -> tuple[int, list[int]]:
-    """The best split, and the bits of each section: recency, strengths, low parts, high parts."""
-    low, zeros = min(_splits(budget, labels), key=lambda split: split[0] * links + split[1])
-    return low, [labels * (labels - 1).bit_length(), 4 * links, low * links, links + zeros]
+def holds(budget: int, labels: int, names: Names) -> bool:
+    return labels <= MAX_LABELS and _least_budget(labels, names) <= budget
+
+
+def fit(budget: int, labels: list[str]) -> bool:
+    """Whether it holds these labels once they are sorted, which packs them best."""
+    return len(labels) <= MAX_LABELS and least_budget(labels) <= budget
 
 
 def capacity(budget: int, labels: int, name_bytes: int) -> int:
     """The most links that fit, whichever they are."""
     bits = 8 * (budget - FRAME - name_bytes) - labels * (labels - 1).bit_length()
-    return max((bits - zeros) // (low + 5) for low, zeros in _splits(budget, labels))
+    return max((bits - zeros) // (low + 5) for low, zeros in reader.splits(budget, labels))
 
 
 def sizes(budget: int, labels: int, name_bytes: int, links: int) -> dict[str, int]:
     """The bytes of each part of a file."""
-    _, widths = _widths(budget, labels, links)
+    _, widths = reader.layout(budget, labels, links)
     recency, strengths, body = widths[0] // 8, widths[1] // 8, -(-sum(widths) // 8)
     return {
         "header and checksum": FRAME,
@@ -94,55 +94,33 @@ def encode(contents: Contents) -> bytes:
     cue, label, strength = contents.links
     labels, links, names = len(contents.labels), len(cue), contents.names
     ordered = np.sort((cue * labels + label) << 4 | strength)
-    keys, (low, widths) = ordered >> 4, _widths(contents.budget, labels, links)
+    keys, (low, widths) = ordered >> 4, reader.layout(contents.budget, labels, links)
     high = np.zeros(widths[3], np.uint8)
     high[(keys >> low) + np.arange(links)] = 1
     bits = _bits(contents.recency, (labels - 1).bit_length()), _bits(ordered, 4), _bits(keys, low), high
     counts = contents.budget, contents.seed, contents.episodes, labels, len(names), links
-    data = HEADER.pack(MAGIC, VERSION, *counts) + names.packed + names.plain
+    data = reader.HEADER.pack(reader.MAGIC, reader.VERSION, *counts) + names.packed + names.plain
     data += np.packbits(np.concatenate(bits)).tobytes()
     return data + zlib.crc32(data).to_bytes(4, "little")
 
 
 def decode(data: bytes, source: str) -> Contents:
-    if not MAGIC.startswith(data[:3]):
-        raise WeightbookError(f"{source} is not a Weightbook memory, or its first bytes are damaged.")
-    if len(data) < FRAME or zlib.crc32(data[:-4]) != int.from_bytes(data[-4:], "little"):
-        raise WeightbookError(f"{source} is damaged or truncated: its checksum is wrong.")
-    if data[3] != VERSION:
-        raise WeightbookError(f"{source} has format {data[3]}, which needs a later release of Weightbook.")
     try:
-        return _parse(data)
-    except (ValueError, zlib.error) as error:
-        raise WeightbookError(f"{source} is damaged: {error}.") from None
+        return _unpack(reader.sections(data))
+    except ValueError as error:
+        raise WeightbookError(f"Cannot open {source}: {error}.") from None
 
 
-def _parse(data: bytes) -> Contents:
-    """Nothing is trusted, since the kernels do not check their indices."""
-    _, _, budget, seed, episodes, count, name_bytes, links = HEADER.unpack_from(data)
-    if not (
-        LEAST_BUDGET <= budget <= MOST_BUDGET
-        and count <= min(MOST_LABELS, episodes)
-        and episodes < 2**56
-        and name_bytes <= budget // 2
-        and sum(sizes(budget, count, name_bytes, links).values()) == len(data) <= budget
-    ):
-        raise ValueError("its header does not fit its contents")
-    stored, inflater = data[HEADER.size : HEADER.size + name_bytes], zlib.decompressobj(wbits=-15)
-    text = inflater.decompress(stored, MOST_LABELS * (LONGEST_LABEL + 2)) + inflater.unused_data
-    *labels, rest = (name.decode() for name in text.split(END))
-    if rest or not inflater.eof or not len(labels) == len(set(labels)) == count:
-        raise ValueError("its labels do not fit its header")
-
-    low, widths = _widths(budget, count, links)
-    bits = np.unpackbits(np.frombuffer(data[HEADER.size + name_bytes : -4], np.uint8))
+def _unpack(file: reader.Sections) -> Contents:
+    """`reader.from_bytes` on arrays. Nothing is trusted, since the kernels do not check their indices."""
+    count = len(file.labels)
+    low, widths = reader.layout(file.budget, count, file.links)
+    bits = np.unpackbits(np.frombuffer(file.bits, np.uint8))
     ranks, strengths, lows, highs, _ = np.split(bits, np.cumsum(widths))
     recency, ones = _values(ranks, count), np.flatnonzero(highs)
-    if len(ones) != links or sorted(recency) != list(range(count)):
-        raise ValueError("its links or recency do not fit its header")
-    keys = (ones - np.arange(links)) << low | _values(lows, links)
-    if (np.diff(keys, append=slots(budget) * count) <= 0).any():
-        raise ValueError("its links are out of order")
-    table = np.array([*np.divmod(keys, max(count, 1)), _values(strengths, links)])
-    names = Names(stored.removesuffix(inflater.unused_data), inflater.unused_data)
-    return Contents(budget, seed, episodes, labels, names, recency, table)
+    reader.require(len(ones) == file.links and sorted(recency) == list(range(count)), "links or recency")
+    keys = (ones - np.arange(file.links)) << low | _values(lows, file.links)
+    reader.require((np.diff(keys, append=reader.hashing(file.budget, 0).slots * count) > 0).all(), "links")
+    links = np.array([*np.divmod(keys, max(count, 1)), _values(strengths, file.links)])
+    names = Names(file.packed_names, file.plain_names)
+    return Contents(file.budget, file.seed, file.episodes, file.labels, names, recency, links)

@@ -1,4 +1,4 @@
-"""Step through a memory's growth, choose its budget, and teach it."""
+"""Step through a memory's growth, and teach and mend one."""
 
 import html
 from collections.abc import Callable, Mapping, Sequence
@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 import ipywidgets as ui
 
 from weightbook.common.errors import WeightbookError
+from weightbook.memory import notices, trials
 from weightbook.memory.bounded import BoundedMemory
-from weightbook.workbook import controls
+from weightbook.workbook import controls, transfer
 from weightbook.workbook.plots import COLOURS
 
 Parts = Mapping[str, int]  # bytes by part
 WIDE = {"layout": {"width": "640px", "max_width": "98%"}, "style": {"description_width": "70px"}}
+HALF = WIDE | {"layout": {"width": "318px"}}
+WORDS = 6  # shown for each label
 
 
 def _bars(rows: Mapping[str, Parts], full: int, line: int) -> str:
@@ -35,14 +38,6 @@ def _bars(rows: Mapping[str, Parts], full: int, line: int) -> str:
     return f"<table>{''.join(lines)}</table>{key} &nbsp; ┆ {line:,} bytes"
 
 
-def _slider(name: str, values: Sequence[int], value: int, draw: Callable[[int], str], live: bool) -> ui.VBox:
-    options = [(f"{value:,}", value) for value in values]
-    slider = ui.SelectionSlider(
-        options=options, value=value, description=name, continuous_update=live, **WIDE
-    )
-    return controls.page([[slider]], draw)
-
-
 def watch_bytes(
     history: Mapping[str, Mapping[int, Parts]], examples: Sequence[tuple[str, str]], threshold: int
 ) -> ui.VBox:
@@ -53,45 +48,118 @@ def watch_bytes(
         rows = {name: sizes[episodes] for name, sizes in history.items()}
         return f"<div>{html.escape(latest)}</div>{_bars(rows, 2 * threshold, threshold)}"
 
-    steps = list(next(iter(history.values())))
-    return _slider("episodes", steps, steps[0], draw, live=True)
+    steps = [(f"{step:,}", step) for step in next(iter(history.values()))]
+    return controls.page([[ui.SelectionSlider(options=steps, description="episodes", **WIDE)]], draw)
 
 
-def choose_budget(
-    budgets: Sequence[int], first: int, trial: Callable[[int], tuple[BoundedMemory, float]]
-) -> ui.VBox:
-    """`trial(budget)` gives a trained memory and its accuracy."""
+def _explained(memory: BoundedMemory, text: str) -> str:
+    [answer], [confidence] = memory.answers([text])
+    if answer is None:
+        return "<div>No answer: no word of the query is linked to a label.</div>"
+    rows = (
+        f'<tr><td>{html.escape(label)}</td><td style="padding:0 1em">{score:.2f} =</td><td>'
+        + " + ".join(f"<b>{html.escape(word)}</b> {vote:.2f}" for word, vote in list(votes.items())[:WORDS])
+        + " + …" * (len(votes) > WORDS)
+        + "</td></tr>"
+        for label, score, votes in memory.explain(text)
+    )
+    said = f"Answer: <b>{html.escape(answer)}</b>, with confidence {confidence:.2f}"
+    return f"<div>{said}</div><table>{''.join(rows)}</table>"
 
-    def draw(budget: int) -> str:
-        memory, accuracy = trial(budget)
-        status = memory.status()
-        held = "with {labels:,} labels and {links:,} links".format(**status)
-        bars = _bars({"file": status["parts"]}, round(1.02 * budget), budget)
-        return f"<div><b>{accuracy:.1%}</b> right on the test, {held}</div>{bars}"
 
-    return _slider("budget", budgets, first, draw, live=False)
+class Teacher(ui.VBox):
+    """Ask a memory, see why it answers so, and mend it. `memory` and the link always have every change.
 
+    Another budget learns the `examples` afresh, and then takes the same changes again.
+    """
 
-def teach(memory: BoundedMemory, query: str = "") -> ui.VBox:
-    """Ask, correct and ask again. The corrections go into `memory` itself."""
-    text = ui.Text(query, description="query", **WIDE)
-    label = ui.Text(description="it means", placeholder="a label, old or new", **WIDE)
-    ask, correct, view = ui.Button(description="Ask"), ui.Button(description="Correct"), ui.HTML()
+    def __init__(
+        self, start: trials.Assessment, examples: list[tuple[str, str]], query: str, seed: int
+    ) -> None:
+        self._start, self._examples, self._seed = start, examples, seed
+        self._learnt = {start.memory.budget_bytes: start.memory.to_bytes()}
+        self._changes: list[tuple[Callable[..., None], tuple[str, ...]]] = []
+        budgets = [(f"{budget:,}", budget) for budget in start.budgets]
+        self.query = ui.Text(query, description="query", **WIDE)
+        self.meaning = ui.Text(description="it means", placeholder="a label, old or new", **WIDE)
+        self.label = ui.Dropdown(description="label", **HALF)
+        self.name = ui.Text(description="new name", placeholder="new, or a label to join", **HALF)
+        self.budget = ui.SelectionSlider(
+            options=budgets,
+            value=start.memory.budget_bytes,
+            description="budget",
+            continuous_update=False,
+            **WIDE,
+        )
+        self.buttons = {name: ui.Button(description=name) for name in ("Correct", "Undo", "Rename", "Forget")}
+        self._said, self._answer, self._file = ui.HTML(), ui.HTML(), ui.HTML()
+        correct, undo, rename, forget = self.buttons.values()
+        correct.on_click(
+            lambda _: self._change(BoundedMemory.correct, self.query.value, self.meaning.value.strip())
+        )
+        rename.on_click(
+            lambda _: self._change(BoundedMemory.rename, self.label.value, self.name.value.strip())
+        )
+        forget.on_click(lambda _: self._change(BoundedMemory.forget, self.label.value))
+        undo.on_click(self._undo)
+        self.query.observe(self._ask, "value")
+        self.query.on_msg(self._ask)  # Enter
+        self.budget.observe(lambda _: self._replay(), "value")
+        rows = (
+            [self.query],
+            [self._answer],
+            [self.meaning, correct, undo],
+            [self.label, self.name, rename, forget],
+        )
+        super().__init__([*map(ui.HBox, rows), self._said, self.budget, self._file])
+        self._replay()
 
-    def respond(button: ui.Button) -> None:
+    def _ask(self, *_: object) -> None:
+        self._said.value = ""
         try:
-            if button is correct:
-                memory.correct(text.value, label.value.strip())
-            [answer], [confidence] = memory.answers([text.value])
-            said = (
-                f"<b>{html.escape(answer)}</b>, with confidence {confidence:.2f}" if answer else "no answer"
-            )
-            said = f"{'Learnt. Now: ' if button is correct else 'Answer: '}{said}"
+            self._answer.value = _explained(self.memory, self.query.value)
         except WeightbookError as error:
-            said = html.escape(str(error))
-        view.value = f"<div>{said}</div>{html.escape(repr(memory)[1:-1])}"
+            self._answer.value = html.escape(str(error))
 
-    ask.on_click(respond)
-    correct.on_click(respond)
-    respond(ask)
-    return ui.VBox([ui.HBox([text, ask]), ui.HBox([label, correct]), view])
+    def _change(self, method: Callable[..., None], *arguments: str) -> None:
+        try:
+            with notices.collected() as warnings:
+                method(self.memory, *arguments)
+        except WeightbookError as error:
+            self._said.value = html.escape(str(error))
+            return
+        self._changes.append((method, arguments))
+        self._show(warnings or [f"Done: {method.__name__}({notices.quoted(arguments)})."])
+
+    def _undo(self, _: object) -> None:
+        if self._changes:
+            method, arguments = self._changes.pop()
+            self._replay(f"Undone: {method.__name__}({notices.quoted(arguments)}).")
+
+    def _replay(self, *news: str) -> None:
+        budget, refused = self.budget.value, []
+        if budget not in self._learnt:
+            self._learnt[budget] = trials.taught(self._examples, budget, self._seed).to_bytes()
+        self.memory = BoundedMemory.from_bytes(self._learnt[budget])
+        with notices.collected() as warnings:
+            for method, arguments in self._changes:
+                try:
+                    method(self.memory, *arguments)
+                except WeightbookError as error:  # a smaller budget may have dropped the label
+                    refused.append(str(error))
+        self._show([*news, *refused, *warnings])
+
+    def _show(self, news: list[str]) -> None:
+        self._ask()
+        self._said.value = "<br>".join(map(html.escape, news))
+        memory, chosen, budget = self.memory, self.label.value, self.budget.value
+        self.label.options = labels = sorted(memory.labels)
+        self.label.value = chosen if chosen in labels else next(iter(labels), None)
+        self.buttons["Undo"].disabled = not self._changes
+        state = f"{len(labels):,} labels; the examples have {len(self._start.stream.labels):,}."
+        if budget in self._start.rights:
+            state += f" This budget scored <b>{self._start.rights[budget].mean():.1%}</b> on held-out texts."
+        name, url = trials.file_name(memory), transfer.data_url(memory.to_bytes())
+        link = f'<a download="{name}" href="{url}" style="text-decoration:underline">Download {name}</a>'
+        bars = _bars({"file": memory.status()["parts"]}, round(1.02 * budget), budget)
+        self._file.value = f"<div>{state}</div>{bars}<div>{link}</div>"
