@@ -122,35 +122,14 @@ def nca_make_persistent(scale, device):
 
 
 @feature("widget")
-def nca_growth(scale, device):
-    """another view of a 72×72 grid"""
-    from weightbook.nca import widgets
-
-    _, w = snail()
-    box = widgets.growth({"a": w, "b": w}, SEED, size=round(72 * scale**0.5))
-    return moving(box.children[0].children[0], ["hidden 7", "hidden 8"])
-
-
-@feature("widget")
 def nca_ledger_browser(scale, device):
-    """a step to another edit"""
+    """the page of all 36 edits"""
     from weightbook.nca import widgets
 
     nca, w = snail()
     edits = nca.ledger(w)
-    box = widgets.ledger_browser(w, edits, dict.fromkeys(edits, nca.evaluate(w, w, [SEED], 256)), SEED)
-    move = moving(box.children[0].children[0], edits)
-    return lambda: [move() for _ in range(scale)]
-
-
-@feature("widget")
-def nca_timer_lab(scale, device):
-    """a move of the clock"""
-    from weightbook.nca import widgets
-
-    nca, w = snail()
-    move = moving(widgets.timer_lab(nca.ledger(w)[32].timer, SEED).children[0].children[0], range(50, 150, 3))
-    return lambda: [move() for _ in range(scale)]
+    results = dict.fromkeys(edits, nca.evaluate(w, w, [SEED], 256))
+    return lambda: [widgets.ledger_browser(w, edits, results, SEED) for _ in range(scale)]
 
 
 def world(scale):

@@ -1,6 +1,7 @@
 """Draw the bundled snail, and train it: `python scripts/make_organism.py [growing|persistent|regenerating]…`.
 
-Writes `data/snail.png` and `data/snail-REGIME.safetensors`. A stopped run resumes.
+Writes `data/snail.png` and `data/snail-REGIME.safetensors`. A stopped run resumes. The further name `edited`
+writes `make_persistent`'s edit of the growing snail.
 """
 
 import sys
@@ -56,7 +57,11 @@ def snail() -> Image.Image:
 
 if __name__ == "__main__":
     snail().save(ROOT / "data/snail.png")
-    for regime in sys.argv[1:] or ["growing", "persistent", "regenerating"]:
+    for regime in sys.argv[1:] or ["growing", "persistent", "regenerating", "edited"]:
+        if regime == "edited":
+            print(regime, edited := nca.make_persistent(nca.load("snail-growing")))
+            nca.save(edited.weights, ROOT / "data/snail-edited.safetensors")
+            continue
         target, checkpoint = (
             nca.load_target(ROOT / "data/snail.png"),
             ROOT / f"outputs/runs/snail-{regime}.npz",

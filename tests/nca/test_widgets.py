@@ -1,76 +1,99 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from players import Player
 from weightbook import nca
-from weightbook.nca import figures
+from weightbook.nca import figures, page, widgets
+from weightbook.nca.timer import silence, width_for
 
-IMPORTS = "from weightbook import nca\nfrom weightbook.nca import widgets\nw = nca.load('snail-growing')"
-
-
-def changes(page, action):
-    """Do `action`, and wait until the last canvas shows another picture."""
-    picture = "[...document.querySelectorAll('.nca-player canvas')].at(-1)?.toDataURL()"
-    expect(page.locator(".nca-player canvas").last).to_be_visible(timeout=180_000)
-    before = page.evaluate(picture)
-    action()
-    page.wait_for_function(f"before => {picture} !== before", arg=before, timeout=60_000)
+SNAIL = nca.load("snail-growing")
 
 
-def type_into_slider(page, index, value):
-    page.locator(".widget-readout").nth(index).fill(str(value))
-    page.keyboard.press("Enter")
+@pytest.fixture(scope="module")
+def ledger():
+    return nca.ledger(SNAIL)
 
 
-def test_growth_plays_pauses_scrubs_and_shows_channels(lab, tmp_path):
-    page = lab(
-        IMPORTS, "e = nca.ledger(w)[32]\nwidgets.growth({'<b>a': w, 'b': e.weights}, timer=e.timer, last=300)"
+@pytest.fixture
+def opened(read_offline, tmp_path):
+    def open_at(widget, step):
+        player = Player.of(read_offline, tmp_path, widget.markup)
+        player.seek(step)
+        return player
+
+    return open_at
+
+
+def test_growth_plays_in_jupyterlab_and_after_reopening_with_no_kernel(lab):
+    imports = "from weightbook import nca\nfrom weightbook.nca import widgets"
+    tab = lab(imports, "widgets.growth({'$a$': nca.load('snail-growing')}, 3, last=30)", "'below'")
+    player, states = Player(tab), nca.grow(SNAIL, [30, 29], 3)[0]
+    player.shows(states[0])
+    player.control("time").press("ArrowDown")  # which JupyterLab would take for the next cell
+    player.shows(states[1])
+    tab.evaluate("window.jupyterapp.shell.currentWidget.context.save()")
+    tab.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    tab.reload()
+    player.shows(states[0])
+
+
+def test_the_timer_view_shows_which_cells_have_stopped(opened, ledger):
+    timer = ledger[32].timer
+    player = opened(widgets.growth({"edit 32": timer.weights}, timer=timer), 90)
+    player.control("view").select_option("timer")
+    red, _, blue = np.moveaxis(player.picture(), -1, 0)
+    stopped = -timer.coordinate.read(nca.grow(timer.weights, 90)[0, 0]) > 300 * timer.threshold
+    yellow = red - blue > 0.4
+    assert (yellow & stopped).sum() / (yellow | stopped).sum() > 0.7
+
+
+def test_the_ledger_steps_through_every_edit(opened, ledger):
+    player = opened(widgets.ledger_browser(SNAIL, ledger, {n: f"<result {n}>" for n in ledger}, 5), 8)
+    for key, number in ("Home", 1), ("ArrowRight", 2), ("End", 36):
+        player.control("edit").press(key)
+        expect(player.root.locator(".notes")).to_contain_text(f"Measured: <result {number}>")
+        player.shows(nca.grow(ledger[number].weights, 8, 5)[0, 0])
+    player.button("previous edit").click()
+    expect(player.root.locator("figcaption b").last).to_have_text("edit 35")
+    player.tab.add_script_tag(content=page.source("automaton.js"))
+    sent = player.root.evaluate(
+        """host => {
+          const { models, choices } = JSON.parse(host.querySelector("script").textContent);
+          return choices[0].options.map((option) => patched(decode(models[1]), option).weights.join());
+        }"""
     )
-    counter = page.locator(".nca-player output")
-    changes(page, lambda: page.get_by_label("step", exact=True).fill("10"))
-    expect(counter).to_have_text("step 30")
-    expect(page.locator(".nca-player")).to_contain_text("<b>a")
-    changes(page, page.get_by_role("button", name="Play", exact=True).click)
-    page.get_by_role("button", name="Pause", exact=True).click()
-    paused = counter.inner_text()
-    page.wait_for_timeout(300)
-    assert counter.inner_text() == paused != "step 300"
-    for view in ("hidden 7", "timer"):
-        changes(page, lambda view=view: page.locator(".widget-dropdown select").select_option(label=view))
-    page.screenshot(path=tmp_path / "growth.png")
+    for numbers, edit in zip(sent, ledger.values(), strict=True):
+        assert np.array_equal(np.array(numbers.split(","), float), np.concatenate([*edit.weights], axis=None))
+    expect(player.root.get_by_alt_text("weight change")).to_be_visible()
 
 
-def test_the_ledger_steps_through_edits(lab, tmp_path):
-    results = "dict(zip(edits, nca.evaluate([e.weights for e in edits.values()], w, [0], 256)))"
-    page = lab(IMPORTS, f"edits = nca.ledger(w)\nwidgets.ledger_browser(w, edits, {results})")
-    changes(page, lambda: type_into_slider(page, 0, 9))
-    expect(page.locator(".jp-OutputArea").last).to_contain_text("Edit 9: abrupt switch")
-    expect(page.get_by_alt_text("weight change")).to_be_visible()
-    page.screenshot(path=tmp_path / "ledger.png")
+def test_clock_gate_and_gain_combine(opened, ledger):
+    timer = ledger[32].timer
+    player = opened(widgets.timer_lab(timer), 30)
+    player.shows(nca.grow(timer.weights, 30)[0, 0])
+    for name in "clock", "gate", "gain":
+        player.control(name).press("Home")
+    expect(player.root.locator("figcaption b").last).to_have_text("clock 10, gate 10, gain 0.1")
+    moved = replace(timer, drift=timer.threshold / 5, gate=10, gain=0.1, width=width_for(0.1))
+    player.shows(nca.grow(moved.weights, 30)[0, 0])
+    player.control("gain").press("End")
+    assert np.abs(player.picture() - nca.picture(nca.grow(moved.weights, 30)[0, 0])).max() > 0.02
 
 
-def test_clock_gate_and_gain_each_regrow_the_organism(lab, tmp_path):
-    page = lab(IMPORTS, "widgets.timer_lab(nca.ledger(w)[32].timer)")
-    for index, value in enumerate([30, 2000, 2]):
-        changes(page, lambda index=index, value=value: type_into_slider(page, index, value))
-    page.screenshot(path=tmp_path / "timer.png")
+def test_a_silenced_unit_grows_as_in_python(opened):
+    player = opened(widgets.silencer(SNAIL), 30)
+    player.control("silence").select_option("unit 40")
+    player.shows(nca.grow(silence(SNAIL, [40]), 30)[0, 0])
+    player.shows(nca.grow(SNAIL, 30)[0, 0], panel=0)
 
 
-def test_another_part_silenced_grows_another_organism(lab, tmp_path):
-    page = lab(IMPORTS, "widgets.silencer(w)")
-    changes(page, lambda: page.get_by_label("step", exact=True).fill("32"))
-    changes(page, lambda: page.locator(".widget-dropdown select").select_option(label="unit 40"))
-    expect(page.locator(".nca-player")).to_contain_text("without unit 40")
-    page.screenshot(path=tmp_path / "silencer.png")
-
-
-def test_a_wounds_shape_size_and_place_each_change_the_film(lab, tmp_path):
-    page = lab(IMPORTS, "widgets.wound_lab({'a': nca.load('snail-persistent'), 'b': w}, at=96)")
-    changes(page, lambda: page.get_by_label("step", exact=True).fill("1"))
-    changes(page, lambda: page.locator(".widget-dropdown select").select_option(label="hole"))
-    for index, value in enumerate([50, 3]):
-        changes(page, lambda index=index, value=value: type_into_slider(page, index, value))
-    page.screenshot(path=tmp_path / "wounds.png")
+def test_the_wound_lab_opens_at_its_step(read_offline, tmp_path):
+    player = Player.of(read_offline, tmp_path, widgets.wound_lab({"a": SNAIL}, 2, at=33).markup)
+    player.shows(nca.grow(SNAIL, 33, 2)[0, 0])
 
 
 def test_the_animation_ends_on_the_last_state(tmp_path):

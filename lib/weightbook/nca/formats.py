@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from weightbook.common import arrays, files
 from weightbook.common.errors import WeightbookError
-from weightbook.nca import graphs, search
+from weightbook.nca import graphs, page, search
 from weightbook.nca.contents import Contents, identify
 from weightbook.nca.conventions import LAYOUTS, ORIENTATIONS, Readings
 from weightbook.nca.growth import grow
@@ -173,8 +173,10 @@ def save(weights: Weights, path: str | Path) -> Path:
     label = {"layout": "distill"} if weights.is_distill else {"rule": weights.rule.to_json()}
     if suffix == ".safetensors":
         return files.write(path, safetensors.numpy.save(named, label))
+    if suffix == ".html":  # a page that plays it, which `load` does not read
+        return files.write(path, page.document(weights, Path(path).stem))
     if suffix != ".npz":
-        raise WeightbookError(f"Cannot save {path}: the name must end in .safetensors or .npz.")
+        raise WeightbookError(f"Cannot save {path}: the name must end in .safetensors, .npz or .html.")
     np.savez(buffer := io.BytesIO(), **named, **label)  # type: ignore[arg-type]
     return files.write(path, buffer.getvalue())
 

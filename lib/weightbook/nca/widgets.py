@@ -1,151 +1,97 @@
-"""Widgets that step through growth, the ledger of edits, a timer's settings, silencing and wounds."""
+"""Live automata for a notebook: growth, the ledger of edits, a timer's settings, silencing and wounds.
+
+Each is HTML that simulates in the browser, so it needs no kernel once shown, and works in a saved notebook.
+"""
 
 import html
-from collections.abc import Callable, Mapping
+import io
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
-import ipywidgets as ui
-import matplotlib as mpl
 import numpy as np
+from PIL import Image
 
-from weightbook.nca.damage import Wound, silencings
-from weightbook.nca.figures import channel_names, life_steps, to_bytes, weight_change
-from weightbook.nca.growth import grow, picture
+from weightbook.nca.damage import silencings
+from weightbook.nca.figures import to_bytes, weight_change
 from weightbook.nca.measures import Evaluation
-from weightbook.nca.player import Player, png_url
+from weightbook.nca.page import Choice, Option, embed
 from weightbook.nca.recipes import Edit
 from weightbook.nca.timer import Timer, width_for
 from weightbook.nca.weights import Weights
-from weightbook.workbook import controls
-
-
-def _film(w: Weights, steps: list[int], seed: int) -> np.ndarray:
-    return picture(grow(w, steps, seed, channels=4, device="cpu")[0])
+from weightbook.workbook.standalone import Fragment
+from weightbook.workbook.transfer import data_url
 
 
 def growth(
     models: Mapping[str, Weights], seed: int = 0, timer: Timer | None = None, last: int = 2048, size: int = 72
-) -> ui.VBox:
-    """Play and scrub the models side by side, as pictures, as any one channel, or as a timer's q."""
-    steps, player, legend = life_steps(last), Player(), ui.Label()
-    films = grow(list(models.values()), steps, seed, size, device="cpu")[:, 0]
-    names = channel_names(films.shape[-1])
-    for film in films:
-        for state in film:  # a frame at a time, here and below, so that a large grid needs no second copy
-            np.nan_to_num(state, copy=False)
-
-    def clock(state: np.ndarray) -> np.ndarray:
-        depth = np.log10(np.abs(timer.coordinate.read(state)) / timer.threshold + 1e-9) if timer else 0
-        return np.where(state.any(axis=-1, keepdims=True), mpl.colormaps["viridis"]((depth + 2) / 5), 1)
-
-    def update(view: str) -> None:
-        paint: Callable[[np.ndarray], np.ndarray]
-        if view == "picture":
-            paint, legend.value = picture, ""
-        elif view == "timer":
-            paint, legend.value = (
-                clock,
-                "|q|: purple is newborn, blue is due, yellow is past it or has no timer.",
-            )
-        else:
-            k, colours = names.index(view), mpl.colormaps["bwr"]
-            reach = max(float(np.median(np.abs(films[..., k]).max(axis=(-2, -1)))), 1e-3)
-            paint = lambda state: colours(0.5 + 0.5 * state[..., k] / reach)  # noqa: E731
-            legend.value = f"From −{reach:.2g} (blue) to {reach:.2g} (red)."
-        player.show({name: map(paint, film) for name, film in zip(models, films, strict=True)}, steps)
-
-    views = ["picture", *(["timer"] if timer else []), *names]
-    return controls.panel([[ui.Dropdown(options=views, description="view")]], update, player, legend)
+) -> Fragment:
+    """Play, scrub, wound and edit the models side by side, as pictures, as one channel, or as a timer's q."""
+    return Fragment(embed(models, seed=seed, timer=timer, last=last, size=size))
 
 
 def ledger_browser(
     original: Weights, edits: Mapping[int, Edit], results: Mapping[int, Evaluation], seed: int = 0
-) -> ui.VBox:
+) -> Fragment:
     """Step through the edits: what each hoped for, what it changed, and what grows."""
-    steps, player, story, change = life_steps(1024), Player(), ui.HTML(), ui.HTML()
-    unedited = _film(original, steps, seed)
 
-    def update(number: int) -> None:
-        record, weights = edits[number].record, edits[number].weights
+    def option(number: int, edit: Edit) -> Option:
+        record = edit.record
         lines = {
             f"Edit {number}": record.title,
             "Hypothesis": record.hypothesis,
             "Reported": f"{record.outcome} ({record.passes} of 2 seeds pass)",
             "Measured": str(results[number]),
         }
-        story.value = "".join(
-            f"<div><b>{name}:</b> {html.escape(text)}</div>" for name, text in lines.items()
-        )
+        story = "".join(f"<p><b>{name}:</b> {html.escape(text)}</p>" for name, text in lines.items())
         parent, called = (
             (edits[record.parent].weights, f"edit {record.parent}")
-            if record.parent
+            if record.parent in edits
             else (original, "the original")
         )
-        change.value = (
-            f"<div>Change from {called}, a unit to a column: W1's 48 rows, b1, W2's 16, b2. Red is up.</div>"
-            f'<img src="{png_url(to_bytes(weight_change(parent, weights)))}" alt="weight change" '
-            'style="width:512px; image-rendering:pixelated; border:1px solid #ccc">'
+        Image.fromarray(to_bytes(weight_change(parent, edit.weights))).save(png := io.BytesIO(), "PNG")
+        change = (
+            f"<p><small>Change from {called}, a unit to a column: W1's 48 rows, b1, W2's 16, b2. Red is up."
+            f'</small></p><img src="{data_url(png.getvalue(), "image/png")}" alt="weight change">'
         )
-        player.show({"unedited": unedited, f"edit {number}": _film(weights, steps, seed)}, steps)
+        return Option(str(number), f"edit {number}", edit.weights, edit.timer, story + change)
 
-    slider = ui.IntSlider(32, min(edits), max(edits), description="edit", continuous_update=False)
-    slider.layout.width = "512px"
-    return controls.panel([[slider]], update, story, player, change)
+    options = [option(number, edit) for number, edit in edits.items()]
+    choice = Choice("edit", options, first=list(edits).index(32) if 32 in edits else 0)
+    models = {"unedited": original, "edited": original}
+    return Fragment(embed(models, seed=seed, step=512, last=2048, choices=[choice]))
 
 
-def timer_lab(timer: Timer, seed: int = 0) -> ui.VBox:
+def timer_lab(timer: Timer, seed: int = 0) -> Fragment:
     """Move one of the ledger's bounded timers' clock, gate and gain, and see the organism regrown."""
-    steps, player, fire_rate = life_steps(512), Player(), timer.base.rule.fire_rate
-    unedited = _film(timer.base, steps, seed)
+    per_step = timer.threshold / timer.base.rule.fire_rate  # over the drift, the clock's length in steps
 
-    def update(age: int, gate: float, gain: float) -> None:
-        moved = replace(
-            timer, drift=timer.threshold / (age * fire_rate), gate=gate, gain=gain, width=width_for(gain)
-        )
-        panels = {
-            "unedited": unedited,
-            f"clock {age} steps, gate {gate:.0f}, gain {gain:.3g}": _film(moved.weights, steps, seed),
-        }
-        player.show(panels, steps)
+    def dial(name: str, now: float, others: Iterable[float], moved: Callable[[float], Timer]) -> Choice:
+        values = sorted({now, *(value for value in others if not np.isclose(value, now, rtol=1e-3))})
+        options = [
+            Option(f"{value:.4g}", f"{name} {value:.4g}", (timer if value == now else moved(value)).weights)
+            for value in values
+        ]
+        return Choice(name, options, first=values.index(now))
 
-    lazy: dict[str, Any] = {"continuous_update": False, "layout": {"width": "512px"}}
-    sliders = [
-        ui.IntSlider(round(timer.threshold / timer.drift / fire_rate), 10, 400, description="clock", **lazy),
-        ui.FloatLogSlider(timer.gate, min=1, max=3.7, description="gate", readout_format=".0f", **lazy),
-        ui.FloatLogSlider(timer.gain, min=-1, max=3.3, description="gain", **lazy),
+    levels = np.outer([0.1, 1, 10, 100, 1000], [1, 1.5, 2, 3, 5, 7]).ravel()
+    choices = [
+        dial(
+            "clock", per_step / timer.drift, range(10, 401, 5), lambda t: replace(timer, drift=per_step / t)
+        ),
+        dial("gate", timer.gate, levels[12:-1], lambda gate: replace(timer, gate=gate)),
+        dial("gain", timer.gain, levels[:-3], lambda gain: replace(timer, gain=gain, width=width_for(gain))),
     ]
-    return controls.panel([[slider] for slider in sliders], update, player)
+    models = {"unedited": timer.base, "edited": timer.weights}
+    return Fragment(embed(models, seed=seed, step=256, last=512, timer=timer, choices=choices))
 
 
-def silencer(w: Weights, seed: int = 0) -> ui.VBox:
+def silencer(w: Weights, seed: int = 0) -> Fragment:
     """Choose one unit or channel, and see the organism grow without it."""
-    steps, player = life_steps(256), Player()
-    unedited = _film(w, steps, seed)
-    silenced = silencings(w)
-
-    def update(part: str) -> None:
-        player.show({"unedited": unedited, f"without {part}": _film(silenced[part], steps, seed)}, steps)
-
-    return controls.panel([[ui.Dropdown(options=list(silenced), description="silence")]], update, player)
+    options = [Option(part, f"without {part}", weights) for part, weights in silencings(w).items()]
+    choice = Choice("silence", options, slider=False)
+    return Fragment(embed({"unedited": w, "silenced": w}, seed=seed, last=256, choices=[choice]))
 
 
-def wound_lab(models: Mapping[str, Weights], seed: int = 0, at: int = 512) -> ui.VBox:
-    """Wound each adult alike, and play what follows."""
-    steps, player = [at + step for step in life_steps(384)], Player()
-    adults = [grow(w, at, seed, device="cpu")[0, 0] for w in models.values()]
-
-    def update(shape: str, percent: int, place: int) -> None:
-        starts = (Wound(shape, percent / 100)(adult, seed, place) for adult in adults)
-        films = {
-            name: picture(grow(w, steps, seed, start=start, start_step=at, channels=4, device="cpu")[0])
-            for (name, w), start in zip(models.items(), starts, strict=True)
-        }
-        player.show(films, steps)
-
-    rows = [
-        ui.Dropdown(options=["cut", "hole"], description="wound"),
-        ui.IntSlider(25, 5, 95, 5, description="% of body", continuous_update=False),
-        ui.IntSlider(0, 0, 20, description="place", continuous_update=False),
-    ]
-    return controls.panel([[control] for control in rows], update, player)
+def wound_lab(models: Mapping[str, Weights], seed: int = 0, at: int = 512) -> Fragment:
+    """The models at step `at`, to be wounded alike with the pointer or the Cut button."""
+    return Fragment(embed(models, seed=seed, step=at, last=at + 384))

@@ -16,7 +16,18 @@ from IPython.display import HTML
 
 from weightbook.common import devices, files
 from weightbook.common.errors import WeightbookError
-from weightbook.workbook import cells, claims, cluster, data, folders, inputs, jobs, plots, results
+from weightbook.workbook import (
+    cells,
+    claims,
+    cluster,
+    data,
+    folders,
+    inputs,
+    jobs,
+    plots,
+    results,
+    standalone,
+)
 from weightbook.workbook.claims import Kind
 from weightbook.workbook.settings import OWN, Settings, assigned, mount_drive, refuse_unknown
 
@@ -257,6 +268,10 @@ def start(
     (watcher := cells.watch(variables)).start()
     run = Run(name, values, published, values.DEVICE if on_gpu else "cpu", sources, given, watcher)
     plots.use_style()
+    if folders.STAGE in os.environ:
+        standalone.enable()
+    else:
+        standalone.explain_lost_widgets()
 
     subject = run.source if sources else run.data if needs else "generated here"
     if not at_hand and values.DATA == "auto":

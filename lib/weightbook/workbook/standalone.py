@@ -1,0 +1,202 @@
+"""Widgets where there is no kernel: in the pages of `weightbook run`, and in a notebook that is reopened.
+
+Under `weightbook run`, a displayed widget also gives an HTML fragment that needs nothing else, as the type
+`MIME`. The command puts it in the page and keeps it out of the notebook, since it may hold published data.
+"""
+
+import base64
+import gzip
+import html
+import json
+import os
+import time
+from dataclasses import dataclass, field
+from functools import singledispatch
+from itertools import product
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import anywidget
+import ipywidgets as ui
+import numpy as np
+from IPython import get_ipython
+from IPython.display import display
+
+from weightbook.workbook import controls, folders, inputs, transfer
+
+MIME = "application/vnd.weightbook.page+html"
+WIDGET = "application/vnd.jupyter.widget-view+json"
+MAX_SECONDS, MAX_BYTES, MAX_STATES = 1.5, 1_000_000, 2000  # of one panel's sweep
+BOX = """<div class="standalone" style="max-width:100%;overflow-x:auto">{body}
+<p style="font-size:0.875em;opacity:0.8;margin:0.4em 0">{note}</p>{script}</div>"""
+SCRIPT = '<script type="application/gzip">{data}</script><script>(() => {{\n{code}}})()</script>'
+ROW = '<div style="display:flex;flex-wrap:wrap;gap:6px 16px;align-items:center;margin:4px 0">{}</div>'
+LABEL = '<label style="display:flex;gap:8px;align-items:center;max-width:100%;flex:{grow}">{text}</label>'
+# JupyterLab marks the output of a widget whose kernel is gone with this class, and leaves only text in it.
+LOST = """<style>
+.jp-OutputArea-output.jupyter-widgets:not(:has(*)) { visibility: hidden }
+.jp-OutputArea-output.jupyter-widgets:not(:has(*))::before { visibility: visible; display: block; height: 0;
+  content: "Run the notebook to use this widget."; font-style: italic }
+</style>"""
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """HTML that runs by itself, to show in a notebook."""
+
+    markup: str = field(repr=False)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        kind = MIME if folders.STAGE in os.environ else "text/html"
+        return {kind: self.markup, "text/plain": "(Run the notebook in Jupyter or Colab to play this.)"}
+
+
+def enable() -> None:
+    """From now on, each widget that this kernel displays carries its fragment."""
+
+    def show(widget: ui.Widget) -> None:
+        view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+        display({WIDGET: view, MIME: fragment(widget), "text/plain": type(widget).__name__}, raw=True)
+
+    if shell := get_ipython():  # ipywidgets 7 and 8 display by different methods, and this precedes both
+        shell.display_formatter.ipython_display_formatter.for_type(ui.DOMWidget, show)
+
+
+def explain_lost_widgets() -> None:
+    """Have JupyterLab say what to do, in place of "model not found", when this notebook is reopened."""
+    if get_ipython():
+        display({"text/html": LOST, "text/plain": ""}, raw=True)
+
+
+@singledispatch
+def fragment(widget: ui.Widget) -> str:
+    """What a page shows of a widget. By default, a still of its present state."""
+    if not any(map(_is_control, _leaves(widget))):
+        return "".join(map(fragment, widget.children)) if isinstance(widget, ui.Box) else _still(widget)
+    return _box(_still(widget), "This is a still. With a kernel, in Jupyter or Colab, its controls work.")
+
+
+@fragment.register
+def _(chooser: inputs.Chooser) -> str:
+    return ""
+
+
+@fragment.register
+def _(downloads: transfer.Downloads) -> str:
+    """Links to the files that lie beside the page."""
+    folder = Path(os.environ.get(folders.STAGE, "")).resolve()
+    beside = (path.resolve() for path in downloads.paths if path.resolve().is_relative_to(folder))
+    return transfer.links({path: quote(path.relative_to(folder).as_posix()) for path in beside})
+
+
+@fragment.register
+def module(widget: anywidget.AnyWidget, note: str = "", **data: Any) -> str:
+    """The widget's own JavaScript, on a stand-in model that holds its traits and `data`."""
+    traits = {name: value for name, value in widget.get_state().items() if not name.startswith("_")}
+    code = {"esm": str(widget._esm), "css": str(getattr(widget, "_css", "")), "state": traits | data}
+    return _box("<div></div>", note or "Whatever this asks of Python needs a kernel.", code)
+
+
+@fragment.register
+def _(panel: controls.Panel) -> str:
+    """Every state of as many controls as the limits allow, sliders first. The rest are fixed."""
+    start = [control.value for control in panel.controls]
+    try:
+        swept, states = _sweep(panel, start)
+    finally:
+        panel.move(start)
+    fixed = [c.description or "choice" for c in panel.controls if c not in swept and len(_options(c)) != 1]
+    note = f"With a kernel, in Jupyter or Colab, you can also change: {', '.join(fixed)}." * bool(fixed)
+    if any(len(options) < len(_options(control)) for control, options in swept.items()):
+        note += " This page holds some of the steps, and a kernel has them all."
+    rows = "".join(_still(row, swept) for row in panel.children[: -len(panel.views) or None])
+    labels = [[label for label, _ in swept[control]] for control in panel.controls if control in swept]
+    body = f"{rows}<div data-view>{''.join(map(_still, panel.views))}</div>"
+    return _box(body, note, {"labels": labels, "states": states} if swept else None)
+
+
+Options = list[tuple[str, Any]]  # a control's labels and values
+
+
+def _sweep(panel: controls.Panel, start: list[Any]) -> tuple[dict[ui.Widget, Options], list[str]]:
+    """The controls that move, and the views' HTML for each combination, the last control moving fastest."""
+
+    def view(values: list[Any]) -> str:
+        panel.move(values)
+        return "".join(map(_still, panel.views))
+
+    began = time.process_time()
+    size = len(gzip.compress(view(start).encode())) * 4 / 3
+    room = int(min(MAX_SECONDS / (time.process_time() - began + 1e-6), MAX_BYTES / size, MAX_STATES))
+    swept: dict[ui.Widget, Options] = {}
+    for control in sorted(panel.controls[::-1], key=lambda c: not isinstance(c, controls.SLIDERS)):
+        options = _options(control)
+        if not swept and isinstance(control, controls.SLIDERS) and len(options) > max(room, 3):
+            kept = np.linspace(0, len(options) - 1, max(room, 3) - 1).round()
+            options = [o for i, o in enumerate(options) if i in kept or o[1] == control.value]
+        elif len(options) > room:
+            continue
+        if len(options) > 1:
+            swept[control], room = options, room // len(options)
+    ranges = [
+        [value for _, value in swept[control]] if control in swept else [value]
+        for control, value in zip(panel.controls, start, strict=True)
+    ]
+    return swept, [view(list(values)) for values in product(*ranges)] if swept else []
+
+
+def _options(control: ui.Widget) -> Options:
+    """All that a control can be set to, or nothing if that has no end."""
+    if hasattr(control, "_options_values") and not isinstance(control.value, tuple | list):
+        return list(zip(control._options_labels, control._options_values, strict=True))
+    if isinstance(control, ui.IntSlider) and control.max - control.min < 100 * MAX_STATES * control.step:
+        values = {*range(control.min, control.max + 1, control.step), control.value}
+        return [(str(value), value) for value in sorted(values)]
+    return [("no", False), ("yes", True)] if isinstance(control, ui.Checkbox | ui.ToggleButton) else []
+
+
+def _leaves(widget: ui.Widget) -> list[ui.Widget]:
+    return (
+        [x for child in widget.children for x in _leaves(child)] if isinstance(widget, ui.Box) else [widget]
+    )
+
+
+def _is_control(widget: ui.Widget) -> bool:
+    return widget.has_trait("disabled") and not isinstance(widget, ui.HTML | ui.Label)
+
+
+def _still(widget: ui.Widget, swept: dict[ui.Widget, Options] | None = None) -> str:
+    """A widget as plain HTML. Only the `swept` controls are enabled."""
+    if isinstance(widget, ui.Box):
+        parts = "".join(_still(child, swept) for child in widget.children)
+        return ROW.format(parts) if isinstance(widget, ui.HBox) else parts
+    if isinstance(widget, ui.HTML | ui.Label):
+        return f"<div>{widget.value if isinstance(widget, ui.HTML) else html.escape(widget.value)}</div>"
+    if not _is_control(widget):
+        return "<p>Run the notebook in Jupyter or Colab to use this widget.</p>"
+    name = html.escape(widget.description)
+    if not widget.has_trait("value"):
+        return f"<button disabled>{name}</button>"
+    if not swept or widget not in swept:
+        value = html.escape(str(getattr(widget, "label", widget.value) or ""))
+        return f'<span style="opacity:0.8">{name}: <b>{value}</b></span>' if value.strip() else ""
+    labels, values = zip(*swept[widget], strict=True)
+    at = values.index(widget.value)
+    if isinstance(widget, controls.SLIDERS):
+        slider = f'<input type="range" max="{len(labels) - 1}" value="{at}" style="flex:1;min-width:0">'
+        return LABEL.format(grow="0 1 28em", text=f"{name}{slider}<output>{html.escape(labels[at])}</output>")
+    menu = "".join(
+        f'<option value="{i}"{" selected" * (i == at)}>{html.escape(label)}</option>'
+        for i, label in enumerate(labels)
+    )
+    select = f'<select aria-label="{name or "choice"}" style="font:inherit;min-width:0">{menu}</select>'
+    return LABEL.format(grow="none", text=name + select)
+
+
+def _box(body: str, note: str, data: dict[str, Any] | None = None) -> str:
+    script = ""
+    if data:
+        packed = base64.b64encode(gzip.compress(json.dumps(data, default=str).encode(), 6, mtime=0)).decode()
+        script = SCRIPT.format(data=packed, code=Path(__file__).with_name("standalone.js").read_text("utf-8"))
+    return BOX.format(body=body, note=html.escape(note.strip()), script=script)
