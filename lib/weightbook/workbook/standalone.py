@@ -103,11 +103,14 @@ def _(panel: controls.Panel) -> str:
     """Every state of as many controls as the limits allow, sliders first. The rest are fixed."""
     start = [control.value for control in panel.controls]
     try:
-        swept, states = _sweep(panel, start)
-    finally:
-        panel.move(start)
+        swept, states, fault = *_sweep(panel, start), ""
+    except Exception as error:  # a setting that nobody has chosen must not cost the run
+        swept, states, fault = {}, [], f" One of its settings fails: {error!r}."
+    panel.move(start)
     fixed = [c.description or "choice" for c in panel.controls if c not in swept and len(_options(c)) != 1]
-    note = f"With a kernel, in Jupyter or Colab, you can also change: {', '.join(fixed)}." * bool(fixed)
+    note = (
+        f"With a kernel, in Jupyter or Colab, you can also change: {', '.join(fixed)}." * bool(fixed) + fault
+    )
     if any(len(options) < len(_options(control)) for control, options in swept.items()):
         note += " This page holds some of the steps, and a kernel has them all."
     rows = "".join(_still(row, swept) for row in panel.children[: -len(panel.views) or None])
@@ -130,7 +133,8 @@ def _sweep(panel: controls.Panel, start: list[Any]) -> tuple[dict[ui.Widget, Opt
     size = len(gzip.compress(view(start).encode())) * 4 / 3
     room = int(min(MAX_SECONDS / (time.process_time() - began + 1e-6), MAX_BYTES / size, MAX_STATES))
     swept: dict[ui.Widget, Options] = {}
-    for control in sorted(panel.controls[::-1], key=lambda c: not isinstance(c, controls.SLIDERS)):
+    last_first = panel.controls[::-1]
+    for control in sorted(last_first, key=lambda control: not isinstance(control, controls.SLIDERS)):
         options = _options(control)
         if not swept and isinstance(control, controls.SLIDERS) and len(options) > max(room, 3):
             kept = np.linspace(0, len(options) - 1, max(room, 3) - 1).round()
@@ -180,7 +184,7 @@ def _still(widget: ui.Widget, swept: dict[ui.Widget, Options] | None = None) -> 
         return f"<button disabled>{name}</button>"
     if not swept or widget not in swept:
         value = html.escape(str(getattr(widget, "label", widget.value) or ""))
-        return f'<span style="opacity:0.8">{name}: <b>{value}</b></span>' if value.strip() else ""
+        return f'<span style="opacity:0.8">{name} <b>{value}</b></span>' if value.strip() else ""
     labels, values = zip(*swept[widget], strict=True)
     at = values.index(widget.value)
     if isinstance(widget, controls.SLIDERS):
