@@ -144,7 +144,11 @@ class Site:
 
     @cached_property
     def _organism(self) -> Markup:
-        return Markup("")
+        from weightbook import nca
+        from weightbook.nca import page
+
+        pair = {"as trained": nca.load("snail-growing"), "edited": nca.load("snail-edited")}
+        return Markup(page.embed(pair, autoplay=True))
 
     def write_front(self) -> None:
         """The findings, and every notebook that has run into this folder, now or earlier."""

@@ -27,7 +27,14 @@ def installed(module: str) -> bool:
         return False
     found = sys.modules.get(top)
     place = getattr(found, "__file__", None) or next(iter(getattr(found, "__path__", ())), None)
-    return in_installation(place) if place else top in sys.stdlib_module_names
+    return in_installation(place) or _recorded(top, place) if place else top in sys.stdlib_module_names
+
+
+@cache
+def _recorded(top: str, place: str) -> bool:
+    """Whether an installer has listed this package beside it, as `pip install --target` does."""
+    records = Path(place).parents[1].glob("*.dist-info/RECORD") if place.endswith("__init__.py") else ()
+    return any(f"\n{top}/" in "\n" + record.read_text("utf-8") for record in records)
 
 
 def in_installation(path: str) -> bool:
