@@ -1,11 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 from weightbook import nca
 from weightbook.common.errors import WeightbookError
 
 pytestmark = pytest.mark.filterwarnings("error")
+PICTURES = Path(__file__).parent / "pictures"
 
 
 def flag(background=(0, 0, 0, 0), scale=1):
@@ -94,9 +97,142 @@ def test_a_photograph_is_a_rectangle_and_the_user_is_told_why(tmp_path):
         (lambda p: Image.new("RGBA", (9, 9)).save(p), "nothing to grow"),
         (lambda p: Image.new("RGB", (90, 90), "red").save(p), "all one colour"),
         (lambda p: Image.new("1", (10_000, 10_000)).save(p), "megapixels"),
+        (lambda p: cat(CLEAR, (9, 9, 9, 20)).crop((200, 100, 400, 400)).save(p), "too faint"),
     ],
 )
 def test_bad_pictures_are_refused(write, message, tmp_path):
     write(tmp_path / "a.png")
     with pytest.raises(WeightbookError, match=message):
         nca.load_target(tmp_path / "a.png")
+
+
+def cat(background="white", colour=(230, 120, 30), side=400):
+    """The subject of pictures/plain.png, near enough."""
+    image = Image.new("RGBA", (400, 400), background)
+    pen = ImageDraw.Draw(image)
+    pen.ellipse([90, 120, 320, 320], fill=colour)
+    pen.polygon([(110, 170), (120, 50), (175, 135)], fill=colour)
+    pen.ellipse([140, 180, 168, 208], fill="black")
+    return image.resize((side, side), Image.Resampling.BOX)
+
+
+def drawn(image, shape, *place, **style):
+    getattr(ImageDraw.Draw(image), shape)(*place, **style)
+    return image
+
+
+def over(background, image):
+    corner = [(outer - inner) // 2 for outer, inner in zip(background.size, image.size, strict=True)]
+    background.alpha_composite(image, tuple(corner))
+    return background
+
+
+def canvas(width, height, colour=(0, 0, 0, 0)):
+    return Image.new("RGBA", (width, height), colour)
+
+
+def greys(levels):
+    return Image.fromarray(np.broadcast_to(levels, (400, 400)).clip(0, 255).astype(np.uint8)).convert("RGBA")
+
+
+def with_alpha(image, alpha):
+    image.putalpha(alpha)
+    return image
+
+
+CLEAR, EDGE, (Y, X) = (0, 0, 0, 0), [0, 0, 399, 399], np.indices((400, 400))
+SURROUNDINGS = {
+    "soft edge.png": lambda: drawn(cat(), "rectangle", EDGE, outline=(255, 255, 255, 128)),
+    "not quite opaque.png": lambda: with_alpha(cat(), 240),
+    "very round corners.png": lambda: with_alpha(
+        cat("navy"), drawn(Image.new("L", (400, 400)), "rounded_rectangle", EDGE, 60, fill=255)
+    ),
+    "window with a shadow.png": lambda: over(
+        over(canvas(520, 520), canvas(440, 440, (0, 0, 0, 90))).filter(ImageFilter.GaussianBlur(15)), cat()
+    ),
+    "hairline frame.jpg": lambda: drawn(cat(), "rectangle", EDGE, outline="grey"),
+    "thick frame.jpg": lambda: over(canvas(560, 560, "brown"), cat()),
+    "frame of 3%.png": lambda: drawn(cat(), "rectangle", EDGE, outline="blue", width=13),
+    "inset frame.png": lambda: drawn(cat(), "rectangle", [20, 20, 379, 379], outline="black", width=3),
+    "round frame.png": lambda: drawn(cat(), "rounded_rectangle", EDGE, 20, outline="black", width=2),
+    "frame and mat.png": lambda: over(canvas(500, 500, "black"), over(canvas(460, 460, "tan"), cat())),
+    "letterbox.jpg": lambda: over(canvas(400, 860, "black"), cat()),
+    "title bar.png": lambda: drawn(cat(), "rectangle", [0, 0, 399, 28], fill="steelblue"),
+    "scanner's edge.jpg": lambda: drawn(cat(), "rectangle", [394, 0, 399, 399], fill="black"),
+    "dust.png": lambda: drawn(cat(CLEAR), "point", [(2, 3), (390, 40), (200, 335), (30, 380)], fill="black"),
+    "signature.png": lambda: drawn(cat(CLEAR), "text", (340, 380), "A. N. 2026", fill="black"),
+    "watermark.jpg": lambda: drawn(cat(), "text", (8, 375), "stock picture", fill="grey", font_size=16),
+    "small on a large page.png": lambda: over(canvas(1400, 1400), cat(CLEAR, side=200)),
+    "lit from one side.jpg": lambda: over(greys(250 - X / 8 - Y / 16), cat(CLEAR)),
+    "vignette.jpg": lambda: over(greys(255 - ((X - 200) ** 2 + (Y - 200) ** 2) / 8000), cat(CLEAR)),
+    "grain.png": lambda: over(greys(np.random.default_rng(0).normal(235, 5, (400, 400))), cat(CLEAR)),
+    "chequered.jpg": lambda: over(greys(255 - 51 * ((X // 16 + Y // 16) % 2)), cat(CLEAR)),
+}
+
+
+def loaded(image, path):
+    image.convert("RGB" if path.suffix == ".jpg" else "RGBA").save(path)
+    return nca.load_target(path)
+
+
+def assert_same_subject(target, expected, rmse=0.1):
+    iou, error, _ = nca.compare(nca.on_grid(target), nca.on_grid(expected))
+    assert iou > 0.94
+    assert error < rmse
+
+
+@pytest.mark.parametrize("name", SURROUNDINGS)
+def test_what_surrounds_a_subject_is_left_out(name, tmp_path):
+    assert_same_subject(loaded(SURROUNDINGS[name](), tmp_path / name), loaded(cat(CLEAR), tmp_path / "a.png"))
+
+
+@pytest.mark.parametrize("name", ["one_soft_pixel", "screenshot_round_corners", "framed", "stray_pixel"])
+def test_saved_pictures_give_the_plain_subject(name):
+    assert_same_subject(nca.load_target(PICTURES / f"{name}.png"), nca.load_target(PICTURES / "plain.png"))
+
+
+def test_a_subject_near_its_backgrounds_colour_is_found(tmp_path):
+    white = nca.load_target(PICTURES / "white_cat_on_white.jpg")
+    assert_same_subject(white, nca.load_target(PICTURES / "plain.png"), rmse=1)
+    for background, colour in ("white", (247, 247, 247)), ((30, 30, 30), (42, 42, 44)):
+        target = loaded(cat(background, colour), tmp_path / "a.jpg")
+        assert_same_subject(target, loaded(cat(CLEAR, colour), tmp_path / "a.png"))
+    with pytest.warns(UserWarning, match="can be told from its background"):
+        loaded(cat("white", "white"), tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("background", [CLEAR, "white"])
+def test_a_rectangular_subject_is_not_taken_for_a_frame(background, tmp_path):
+    tile = drawn(canvas(300, 300, "red"), "ellipse", [100, 100, 200, 200], fill="blue")
+    target = loaded(over(canvas(400, 400, background), tile), tmp_path / "a.png")
+    assert target[..., 3].min() == 1
+    assert (target[2, 2].tolist(), target[20, 20].tolist()) == ([1, 0, 0, 1], [0, 0, 1, 1])
+
+
+def test_separate_parts_of_a_subject_stay(tmp_path):
+    mark = drawn(canvas(400, 400), "rectangle", [180, 20, 219, 299], fill="red")
+    target = loaded(drawn(mark, "ellipse", [190, 320, 210, 339], fill="red"), tmp_path / "a.png")
+    assert target.shape == (40, 5, 4)
+    assert target[36, 2, 3] == 0 < target[39, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["thin_line_art.png", "on paper.jpg", "huge.png"])
+def test_thin_lines_are_drawn_thick_enough_to_live(name, tmp_path):
+    side, paper = (3000, CLEAR) if name == "huge.png" else (800, "white")
+    circle = drawn(canvas(side, side, paper), "ellipse", [40, 40, side - 40, side - 40], outline="black")
+    target = nca.load_target(PICTURES / name) if name.startswith("thin") else loaded(circle, tmp_path / name)
+    dark = nca.picture(target).max(axis=-1) < 0.7
+    radius = np.hypot(*(np.indices(dark.shape) - 19.5))
+    assert dark[np.abs(radius - 19.25) < 0.5].all()
+    assert not dark[np.abs(radius - 19.25) > 1.5].any()
+
+
+def test_a_thin_string_still_joins_a_balloon_to_its_weight(tmp_path):
+    balloon = drawn(canvas(800, 800), "ellipse", [250, 0, 550, 300], fill="red")
+    balloon = drawn(
+        drawn(balloon, "line", [400, 300, 400, 720], fill="black"),
+        "rectangle",
+        [350, 720, 450, 799],
+        fill="blue",
+    )
+    assert loaded(balloon, tmp_path / "a.png")[..., 3].max(axis=1).min() > 0.5
