@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 ZOOM = 16  # drawn large, on a 40×40 plan
 
 
-def snail() -> Image.Image:
+def snail(side: int = 40) -> Image.Image:
     image = Image.new("RGBA", (40 * ZOOM, 40 * ZOOM))
     pen = ImageDraw.Draw(image)
 
@@ -52,7 +52,7 @@ def snail() -> Image.Image:
             0.8,
             groove,
         )
-    return image.resize((40, 40), Image.Resampling.BOX)
+    return image.resize((side, side), Image.Resampling.BOX)
 
 
 if __name__ == "__main__":
@@ -66,6 +66,6 @@ if __name__ == "__main__":
             nca.load_target(ROOT / "data/snail.png"),
             ROOT / f"outputs/runs/snail-{regime}.npz",
         )
-        trained = nca.train(target, regime=regime, seed=0, checkpoint=checkpoint, device="cpu")
+        trained = nca.train(target, regime=regime, method="distill", checkpoint=checkpoint, device="cpu")
         nca.save(trained.weights, ROOT / f"data/snail-{regime}.safetensors")
         print(regime, trained)

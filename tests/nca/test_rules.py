@@ -13,6 +13,7 @@ from weightbook.common import devices
 from weightbook.common.errors import WeightbookError
 from weightbook.nca import definition, edits, firing
 from weightbook.nca.anatomy import observe
+from weightbook.nca.backprop import autograd
 from weightbook.nca.fast import dense, gradient, kernel
 from weightbook.nca.rule import MASKS, usual_filters
 
@@ -124,7 +125,7 @@ def test_the_tuned_gradient_follows_the_mask_and_the_fire_rate(mask):
     starts = scattered(2, 9, 9, 0.2)[None] * np.float32(3)
     arguments = w, starts, firing.step_keys([3], 0, 4), np.ones((9, 9, 4), np.float32)
     tuned = gradient.Gradient(starts.shape, 4)(*arguments)[2]
-    for a, b in zip(tuned, dense.Gradient(starts.shape, 4, "cpu", like=w)(*arguments)[2], strict=True):
+    for a, b in zip(tuned, autograd(*arguments)[2], strict=True):
         assert np.linalg.norm(a - b) < 1e-4 * np.linalg.norm(b)
 
 

@@ -1,5 +1,6 @@
 """Files written by release 0.1.0 open, whole. Never write them again. `format1.wbm` is in test_bounded."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -24,6 +25,14 @@ def test_a_world_goes_on():
 def test_a_checkpoint_gives_the_weights_that_were_saved_beside_it(tmp_path):
     trained = nca.train(np.ones((6, 6, 4)), 3, checkpoint=shutil.copy(RELEASED / "checkpoint.npz", tmp_path))
     assert trained.weights == nca.load(RELEASED / "weights.npz")
+
+
+def test_a_checkpoint_from_halfway_ends_where_its_own_release_ended(tmp_path):
+    checkpoint = tmp_path / "run.npz"  # by 0.2.0, after 2 of 4 iterations, which move a weight by about 0.002
+    checkpoint.write_bytes(gzip.decompress((RELEASED / "halfway.npz.gz").read_bytes()))
+    trained = nca.train(np.ones((6, 6, 4)), 4, "regenerating", checkpoint=checkpoint)
+    for ours, theirs in zip(trained.weights, nca.load(RELEASED / "halfway-finished.npz"), strict=True):
+        assert np.abs(ours - theirs).mean() < 1e-5
 
 
 def test_a_book():

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from weightbook.common import devices
 from weightbook.nca.adam import Adam, taper
 from weightbook.nca.anatomy import activations, regress
-from weightbook.nca.fast.gradient import Gradient
+from weightbook.nca.backprop import differentiator
 from weightbook.nca.firing import step_keys
 from weightbook.nca.growth import grow
 from weightbook.nca.timer import Coordinate, confine, silence
@@ -101,11 +100,7 @@ def refit(room: Room, original: Weights, iterations: int, size: int, rng: np.ran
         return silence(room.weights.with_arrays(*confine(w, p)), donors)
 
     starts = np.repeat(seed_state(size, room.weights)[None], REFIT_BATCH, axis=0)
-    differentiate, adam = Gradient(starts.shape, adult + 16), Adam.start(room.weights)
-    if devices.plain():
-        from weightbook.nca.fast import dense
-
-        differentiate = dense.Gradient(starts.shape, adult + 16, "cpu", like=room.weights)  # type: ignore[assignment]
+    differentiate, adam = differentiator(room.weights, starts.shape, adult + 16), Adam.start(room.weights)
     for iteration in range(iterations):
         seeds = rng.integers(2**32, size=REFIT_BATCH).tolist()
         adults = grow(original, adult, seeds, size, channels=4, device="cpu")[:, 0]

@@ -11,8 +11,8 @@ import numpy as np
 
 from weightbook.nca.weights import Weights
 
-MOMENTUM, MEMORY = 0.9, 0.98  # the share of the running mean, and of the running squares, that a step keeps
-REFRESH = 10  # steps between eigendecompositions
+MOMENTUM, MEMORY = 0.95, 0.95  # the share of the running mean, and of the running squares, that a step keeps
+REFRESH = 4  # steps between eigendecompositions
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Layer:
     """What is remembered of one layer's gradients (inputs + 1, outputs). The bias is the last row."""
 
     mean: np.ndarray
+    ahead: np.ndarray  # the mean if the last gradient came again: Nesterov's momentum
     squares: np.ndarray  # in the turned basis
     left: np.ndarray  # the running GGᵀ
     right: np.ndarray  # the running GᵀG
@@ -29,7 +30,7 @@ class Layer:
     @classmethod
     def blank(cls, rows: int, columns: int) -> "Layer":
         zeros, left, right = np.zeros((rows, columns)), np.eye(rows), np.eye(columns)
-        return cls(zeros, zeros, 0 * left, 0 * right, left, right)
+        return cls(zeros, zeros, zeros, 0 * left, 0 * right, left, right)
 
     def after(self, gradient: np.ndarray, refresh: bool) -> "Layer":
         g = gradient / (np.linalg.norm(gradient) + 1e-30)  # one wild rollout counts no more than another
@@ -39,12 +40,13 @@ class Layer:
             new_u, new_v = np.linalg.eigh(left)[1], np.linalg.eigh(right)[1]
             squares, u, v = np.square(new_u.T @ u) @ squares @ np.square(v.T @ new_v), new_u, new_v
         squares = _blend(squares, np.square(u.T @ g @ v), MEMORY)
-        return Layer(_blend(self.mean, g, MOMENTUM), squares, left, right, u, v)
+        mean = _blend(self.mean, g, MOMENTUM)
+        return Layer(mean, _blend(mean, g, MOMENTUM), squares, left, right, u, v)
 
     @property
     def direction(self) -> np.ndarray:
         u, v = self.left_axes, self.right_axes
-        return u @ (u.T @ self.mean @ v / (np.sqrt(self.squares) + 1e-8)) @ v.T
+        return u @ (u.T @ self.ahead @ v / (np.sqrt(self.squares) + 1e-8)) @ v.T
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Soap:
         return cls(weights, [Layer.blank(len(w) + 1, w.shape[1]) for w in (weights.w1, weights.w2)])
 
     def step(self, gradients: list[np.ndarray], rate: float) -> "Soap":
-        count, refresh = self.count + 1, self.count < REFRESH or self.count % REFRESH == 0
+        count, refresh = self.count + 1, self.count < 10 or self.count % REFRESH == 0
         joined = [np.vstack(pair, dtype=float) for pair in (gradients[:2], gradients[2:])]
         layers = [layer.after(g, refresh) for layer, g in zip(self.layers, joined, strict=True)]
         size = rate * (1 - MEMORY**count) ** 0.5 / (1 - MOMENTUM**count)

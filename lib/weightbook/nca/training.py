@@ -2,48 +2,29 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from weightbook.common import store
+from weightbook.common import devices, store
 from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.common.progress import progress
 from weightbook.nca import firing
-from weightbook.nca.adam import Adam, taper
-from weightbook.nca.fast import gradient
+from weightbook.nca.adam import Adam
+from weightbook.nca.backprop import differentiator
 from weightbook.nca.growth import back_end, fate, grow, models_of
-from weightbook.nca.measures import ADULT, compare
+from weightbook.nca.measures import ADULT, compare, resembles
+from weightbook.nca.methods import METHODS, Distill
 from weightbook.nca.soap import Soap
 from weightbook.nca.targets import on_grid
-from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, UNITS, Weights, seed_state
+from weightbook.nca.weights import Weights, seed_state
 
 REGIMES = ("growing", "persistent", "regenerating")
-MIN_STEPS, MAX_STEPS = 64, 96
 CHECKPOINT_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Method:
-    optimiser: type[Adam] | type[Soap]
-    rate: float
-    warm_up: int  # iterations
-    iterations: int
-    batch: int
-    pool_batch: int  # the batch of the regimes that have a pool
-    pool: int
-    damaged: int  # of a batch, when regenerating
-
-
-METHODS = {
-    "soap": Method(Soap, rate=4e-3, warm_up=30, iterations=3000, batch=2, pool_batch=4, pool=64, damaged=2),
-    "distill": Method(
-        Adam, rate=2e-3, warm_up=1, iterations=4000, batch=8, pool_batch=8, pool=256, damaged=3
-    ),
-}
+FALLBACK_EVERY, SETBACK_RATE = 50, 0.7  # iterations; the share of the learning rate that a setback leaves
 
 
 class TrainingFailed(WeightbookError):
@@ -57,7 +38,7 @@ class TrainingFailed(WeightbookError):
 @dataclass(frozen=True, repr=False)
 class Trained:
     weights: Weights
-    losses: np.ndarray  # the mean squared error of each iteration
+    losses: np.ndarray  # each iteration's mean squared error against the target, at the end of its rollouts
     iou: float  # against the target at step 96: medians of 8 seeds
     rmse: float
     seconds: float
@@ -65,6 +46,18 @@ class Trained:
     def __repr__(self) -> str:
         effort = f"{len(self.losses):,} iterations in {self.seconds:.0f} s"
         return f"{effort}: IoU {self.iou:.3f} and RMSE {self.rmse:.3f} against the target"
+
+
+@dataclass(frozen=True)
+class _Run:
+    """All that changes as training goes on, and so all that a checkpoint holds."""
+
+    optimiser: Adam | Soap
+    fallback: Adam | Soap  # where to go back to if a whole batch dies or blows up
+    pool: list[np.ndarray]
+    losses: np.ndarray
+    setbacks: int = 0
+    seconds: float = 0
 
 
 def train(
@@ -78,27 +71,23 @@ def train(
     checkpoint: str | Path | None = None,
     device: str = "auto",
 ) -> Trained:
-    """Learn to grow `target` (rows, columns, 4) from one cell.
+    """Learn to grow `target` (rows, columns, 4) from one cell, beginning from the weights `start` if given.
 
     "growing" always starts from that cell; "persistent" also continues earlier results, kept in a pool;
-    "regenerating" cuts holes in some of those. The same call with the same `checkpoint` file resumes exactly.
+    "regenerating" cuts holes in some of those. `method` is "soap", or "distill" for the original recipe.
+    The same call with the same `checkpoint` file resumes exactly, by the method that the file was begun with.
     """
     goal = on_grid(target)
     saved = _load(checkpoint) if checkpoint and Path(checkpoint).expanduser().exists() else None
     method = method or (saved["recipe"]["method"] if saved else "soap")
-    for name, value, choices in ("regime", regime, REGIMES), ("method", method, METHODS):
+    for name, value, choices in ("regime", regime, REGIMES), ("method", method, tuple(METHODS)):
         if value not in choices:
             raise WeightbookError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
     how = METHODS[method]
     iterations = whole_number("iterations", how.iterations if iterations is None else iterations, 1, 10**6)
-    seed, batch = (
-        whole_number("seed", seed, 0, 2**32 - 1),
-        how.batch if regime == "growing" else how.pool_batch,
-    )
-    weights = _untrained(np.random.default_rng([seed, 0])) if start is None else models_of([start])[0]
-    device = back_end(device, 3 * iterations * batch * MAX_STEPS)  # backwards costs twice forwards
-    first = seed_state(goal.shape[:2])
-    pool = np.repeat(first[None], batch if regime == "growing" else how.pool, axis=0)
+    seed = whole_number("seed", seed, 0, 2**32 - 1)
+    weights = how.untrained(np.random.default_rng([seed, 0])) if start is None else models_of([start])[0]
+    weights = weights.with_rule(adult=ADULT)
     recipe = {
         "target": hashlib.sha256(goal.tobytes()).hexdigest(),
         "iterations": iterations,
@@ -107,113 +96,120 @@ def train(
         "method": method,
         "start": start and start.digest,
     }
-    optimiser, seconds = how.optimiser.start(weights), 0.0
-    losses: list[float] = []
-    if checkpoint and saved:
-        optimiser, losses, seconds = _resume(checkpoint, saved, recipe, pool)
-
-    differentiate = _differentiator((batch, *first.shape), device, iterations - len(losses))
-    began, last_save = time.monotonic() - seconds, time.monotonic()
-    with progress("training", iterations, len(losses)) as bar, threadpool_limits(1, "blas"):
-        for iteration in range(len(losses), iterations):
-            rng = np.random.default_rng([seed, 1, iteration])  # so a resume has no random state to restore
-            chosen, starts = _draw(pool, first, goal, regime, how, rng)
-            keys = firing.step_keys(
-                rng.integers(2**32, size=batch).tolist(), 0, int(rng.integers(MIN_STEPS, MAX_STEPS + 1))
+    first, optimiser = seed_state(goal.shape[:2], weights), how.optimiser.start(weights)
+    run = _Run(optimiser, optimiser, [first] * (0 if regime == "growing" else how.pool), np.empty(0))
+    if saved:
+        if other := " and ".join(name for name in recipe if saved["recipe"][name] != recipe[name]):
+            raise WeightbookError(
+                f"{checkpoint} is of a run that differs in {other}. Name another checkpoint."
             )
-            loss, finals, gradients = differentiate(
-                optimiser.weights, starts, keys, goal if start else _scaffolded(goal, iteration / iterations)
+        run = _resume(saved)
+
+    if method == "distill" and weights.is_distill:
+        device = back_end(
+            device, 3 * iterations * how.batch * how.max_steps
+        )  # backwards costs twice forwards
+    else:  # a batch of two is too little work for a GPU
+        devices.choose(device, gains=False)
+        device = "cpu"
+    left = iterations - len(run.losses)
+    differentiate = differentiator(weights, (how.batch, *first.shape), how.max_steps, device, left)
+    tuning = start is not None and resembles(*_likeness(weights, goal)[1:])
+    skipped, rate = (how.tuning_from, how.tuning_rate) if tuning else (0, 1)
+    lesson, firsts = how.lessons(goal), np.repeat(first[None], how.batch, axis=0)
+
+    def iterate(run: _Run) -> _Run:
+        iteration = len(run.losses)
+        rng = np.random.default_rng([seed, 1, iteration])  # so that a resume has no random state to restore
+        done = skipped + (1 - skipped) * iteration / iterations
+        pooled = regime != "growing" and done >= how.pool_from
+        chosen, starts = _draw(run.pool, first, goal, regime, how, rng) if pooled else ([], firsts)
+        seeds, targets = rng.integers(2**32, size=how.batch).tolist(), lesson(done, rng)
+        keys, last = firing.step_keys(seeds, 0, max(targets)), targets.pop(max(targets))
+        earlier = [targets] if targets else []  # the GPU's gradient has no such argument
+        loss, finals, gradients = differentiate(run.optimiser.weights, starts, keys, last, *earlier)
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses = np.append(run.losses, np.square(finals[..., :4] - goal).mean())
+
+        finite = np.isfinite(loss) and all(np.isfinite(g).all() for g in gradients)
+        if finite and any(g.any() for g in gradients):
+            step_size = rate * SETBACK_RATE**run.setbacks * how.rate_at(iteration, done)
+            fallback = run.fallback if iteration % FALLBACK_EVERY else run.optimiser
+            run = replace(run, optimiser=run.optimiser.step(gradients, step_size), fallback=fallback)
+        elif iteration and run.setbacks < how.max_setbacks:
+            run, finals[:] = replace(run, optimiser=run.fallback, setbacks=run.setbacks + 1), first
+        else:
+            raise _failure(
+                "Every organism of the batch died out" if finite else "The loss stopped being finite", losses
             )
-            losses.append(loss)
-            if not (np.isfinite(loss) and all(np.isfinite(g).all() for g in gradients)):
-                raise _failure("The loss stopped being finite", losses)
-            if not finals.any():
-                raise _failure("Every organism of the batch died out", losses)
-            optimiser = optimiser.step(
-                gradients,
-                how.rate
-                * (0.25 if start else 1)
-                * min((iteration + 1) / how.warm_up, taper(iteration / iterations)),
-            )
-            if regime != "growing":
-                pool[chosen] = finals
-            bar.set_postfix_str(f"loss {loss:.2e}", refresh=False)
-            bar.update()
-            if checkpoint and (
-                time.monotonic() - last_save >= CHECKPOINT_SECONDS or len(losses) == iterations
-            ):
-                _save(checkpoint, recipe, pool, optimiser, losses, (last_save := time.monotonic()) - began)
+        fresh = {place: state.copy() for place, state in zip(chosen, finals, strict=False)}
+        pool = [fresh.get(place, state) for place, state in enumerate(run.pool)]
+        return replace(run, pool=pool, losses=losses, seconds=time.monotonic() - began)
 
-    adults = grow(optimiser.weights, ADULT, range(8), goal.shape[:2], device="cpu")[:, 0]
-    if (fate(adults) == "alive").mean() <= 0.5:
-        raise _failure(f"The trained organism does not live to step {ADULT}", losses)
-    iou, rmse, _ = (float(np.median(values)) for values in compare(adults, goal))
-    return Trained(optimiser.weights, np.array(losses), iou, rmse, time.monotonic() - began)
+    began, last_save = time.monotonic() - run.seconds, time.monotonic()
+    # The optimiser's products are small. Threads for them would only take cores from the rollouts.
+    with progress("training", iterations, len(run.losses)) as bar, threadpool_limits(1, "blas"):
+        try:
+            while len(run.losses) < iterations:
+                run = iterate(run)
+                bar.set_postfix_str(f"loss {run.losses[-1]:.2e}", refresh=False)
+                bar.update()
+                if checkpoint and time.monotonic() - last_save >= CHECKPOINT_SECONDS:
+                    _save(checkpoint, recipe, run)
+                    last_save = time.monotonic()
+        finally:  # at the end, and at an interrupt
+            if checkpoint and left:
+                _save(checkpoint, recipe, run)
+
+    lives, iou, rmse, _ = _likeness(run.optimiser.weights, goal)
+    if not lives:
+        raise _failure(f"The trained organism does not live to step {ADULT}", run.losses)
+    return Trained(run.optimiser.weights, run.losses, float(iou), float(rmse), run.seconds)
 
 
-def _untrained(rng: np.random.Generator) -> Weights:
-    """The last layer is zero, so that training starts from a cell that does nothing."""
-    w1 = rng.uniform(-1, 1, (SENSES, UNITS)) * np.sqrt(6 / (SENSES + UNITS))
-    return Weights(w1, np.zeros(UNITS), np.zeros((UNITS, CHANNELS)), np.zeros(CHANNELS))
-
-
-def _scaffolded(goal: np.ndarray, done: float) -> np.ndarray:
-    """The goal for now. If its middle is empty, the quickest way to a lower loss is for the first cell to
-    die; so early in the run a faint disc joins that cell to the picture, and then it fades."""
-    offsets = np.indices(goal.shape[:2]) - len(goal) // 2
-    distance, alpha = np.hypot(*offsets), goal[..., ALPHA]
-    gap = distance[alpha >= alpha.max() / 2].min()
-    disc = (distance <= gap + 2) * (gap > 0) * np.interp(done, [0.1, 0.3], [0.5, 0])
-    return np.dstack([goal[..., :ALPHA], np.maximum(alpha, disc)]).astype(np.float32)
-
-
-def _differentiator(shape: tuple[int, ...], device: str, calls: int) -> Any:
-    if device == "cpu":
-        return gradient.Gradient(shape, MAX_STEPS)
-    from weightbook.nca.fast import dense
-
-    return dense.Gradient(shape, MAX_STEPS, device, calls)
+def _likeness(w: Weights, goal: np.ndarray) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
+    """Whether most of 8 adults are alive, and their median IoU, RMSE and mass against the goal."""
+    adults = grow(w, ADULT, range(8), goal.shape[:2], channels=4, device="cpu")[:, 0]
+    iou, rmse, mass = np.median(compare(adults, goal), axis=1)
+    return (fate(adults) == "alive").mean() > 0.5, iou, rmse, mass
 
 
 def _draw(
-    pool: np.ndarray, first: np.ndarray, goal: np.ndarray, regime: str, how: Method, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """A batch's places in the pool, and its states: the worst starts again, and the best may be damaged."""
-    if regime == "growing":
-        return np.arange(len(pool)), pool
-    chosen = rng.choice(len(pool), how.pool_batch, replace=False)
-    chosen = chosen[np.argsort(-np.square(pool[chosen, ..., :4] - goal).sum(axis=(1, 2, 3)), kind="stable")]
-    starts = pool[chosen]
-    starts[0] = first
+    pool: list[np.ndarray],
+    first: np.ndarray,
+    goal: np.ndarray,
+    regime: str,
+    how: Distill,
+    rng: np.random.Generator,
+) -> tuple[list[int], np.ndarray]:
+    """A batch's places in the pool, and its states: the worst may start again, and the best be damaged."""
+
+    def about(mean: float) -> int:
+        return int(mean) if mean == int(mean) else int(mean + rng.random())
+
+    drawn = rng.choice(len(pool), how.batch, replace=False).tolist()
+    chosen = sorted(drawn, key=lambda place: -np.square(pool[place][..., :4] - goal).sum())
+    starts = np.array([pool[place] for place in chosen])
+    starts[: about(how.reseeded)] = first
     if regime == "regenerating":
         y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in first.shape[:2]), indexing="ij")
-        for state in starts[-how.damaged :]:
+        for state in starts[how.batch - about(how.damaged) :]:
             (cy, cx), radius = rng.uniform(-0.5, 0.5, 2), rng.uniform(0.1, 0.4)
             state[np.hypot(y - cy, x - cx) < radius] = 0
     return chosen, starts
 
 
-def _failure(what: str, losses: list[float]) -> TrainingFailed:
-    advice = "Try another seed, more iterations, or a picture that is solid near its centre."
+def _failure(what: str, losses: np.ndarray) -> TrainingFailed:
+    advice = "Try another seed, or more iterations."
     return TrainingFailed(f"{what} at iteration {len(losses):,}, so there is no model. {advice}", losses)
 
 
-def _save(
-    path: str | Path,
-    recipe: dict,
-    pool: np.ndarray,
-    optimiser: Adam | Soap,
-    losses: list[float],
-    seconds: float,
-) -> None:
+def _save(path: str | Path, recipe: dict, run: _Run) -> None:
+    pool = np.array(run.pool or np.empty((0, 0, 0, 0)), np.float32)
     occupied = pool.any(axis=-1)
-    state = {
-        "optimiser": optimiser,
-        "losses": np.array(losses),
-        "occupied": occupied,
-        "cells": pool[occupied],
-    }
-    store.save(path, {"format": 2, "recipe": recipe, "seconds": seconds, **state})
+    state = {name: getattr(run, name) for name in ("optimiser", "fallback", "setbacks", "seconds")}
+    arrays = {"losses": run.losses, "occupied": occupied, "cells": pool[occupied]}
+    store.save(path, {"format": 2, "recipe": recipe, **state, **arrays})
 
 
 def _load(path: str | Path) -> dict:
@@ -222,19 +218,20 @@ def _load(path: str | Path) -> dict:
         raise WeightbookError(f"{path} is not a training checkpoint that this version reads.")
     if saved["format"] == 1:
         arrays, means, squares = saved["optimiser"]
-        saved["optimiser"] = Adam(Weights(*arrays), means, squares, len(saved["losses"]))
-        saved["recipe"] |= {"method": "distill", "start": None}
+        adam = Adam(Weights(*arrays), means, squares, len(saved["losses"]))
+        recipe = saved["recipe"] | {"method": "distill", "start": None}
+        saved |= {"recipe": recipe, "optimiser": adam, "fallback": adam, "setbacks": 0}
     return saved
 
 
-def _resume(
-    path: str | Path, saved: dict, recipe: dict, pool: np.ndarray
-) -> tuple[Adam | Soap, list[float], float]:
-    """Fill `pool` from a checkpoint, and return the rest of it."""
-    if other := [name for name in recipe if saved["recipe"][name] != recipe[name]]:
-        raise WeightbookError(
-            f"{path} is of a run that differs in {' and '.join(other)}. Name another checkpoint."
-        )
-    pool[:] = 0
+def _resume(saved: dict) -> _Run:
+    pool = np.zeros((*saved["occupied"].shape, saved["cells"].shape[-1]), np.float32)
     pool[saved["occupied"]] = saved["cells"]
-    return saved["optimiser"], saved["losses"].tolist(), saved["seconds"]
+    return _Run(
+        saved["optimiser"],
+        saved["fallback"],
+        list(pool),
+        saved["losses"],
+        saved["setbacks"],
+        saved["seconds"],
+    )

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from weightbook.common import devices
 from weightbook.nca import definition, firing
+from weightbook.nca.rule import Rule
 from weightbook.nca.weights import SHAPES, Weights
 
 CELLS_AT_ONCE = 2**21  # their hidden units take 1 GiB
@@ -108,35 +109,23 @@ def senses(w: Weights, state: np.ndarray) -> np.ndarray:
 
 
 class Gradient:
-    """`gradient.Gradient` by autograd on the definition. `calls` says how often it will be used.
+    """`backprop.autograd` for Distill's rule, from a CUDA graph. `calls` says how often it will be used."""
 
-    It serves weights with the shapes and the rule of `like`: by default, Distill's.
-    """
-
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        most_steps: int,
-        device: str,
-        calls: int = 1,
-        like: Weights | None = None,
-    ) -> None:
-        shapes = list(SHAPES.values()) if like is None else [array.shape for array in like]
-        rule = definition.DISTILL if like is None else like.rule
+    def __init__(self, shape: tuple[int, ...], max_steps: int, device: str, calls: int = 1) -> None:
         batch, rows, columns, _ = shape
-        step = _step(device, 3 * calls * most_steps * batch * rows * columns)
+        step = _step(device, 3 * calls * max_steps * batch * rows * columns)
         tags = torch.tensor(firing.cell_tags((rows, columns)), device=device)
-        self.weights = [torch.zeros(1, *s, device=device, requires_grad=True) for s in shapes]
+        self.weights = [torch.zeros(1, *s, device=device, requires_grad=True) for s in SHAPES.values()]
         # With a gradient, like the later steps, so that one compilation serves all.
         self.starts = torch.zeros(shape, device=device, requires_grad=True)
         self.targets = torch.zeros(batch, rows, columns, 4, device=device)
-        self.keys, self.steps = tags.new_zeros(most_steps, batch), tags.new_ones(1)
+        self.keys, self.steps = tags.new_zeros(max_steps, batch), tags.new_ones(1)
 
         def work() -> None:  # a graph has one length: run every step, and pick the state that is wanted
             states = [self.starts]
             for keys in self.keys:
                 states.append(
-                    step(states[-1], self.weights, keys.clone(), tags, firing.threshold(rule.fire_rate), rule)
+                    step(states[-1], self.weights, keys.clone(), tags, firing.threshold(Rule.fire_rate))
                 )
             final = torch.stack(states).index_select(0, self.steps)[0]
             loss = (final[..., :4] - self.targets).square().mean()

@@ -1,5 +1,8 @@
 """Backpropagation through `kernel.advance`, over the cells that fired. Autograd on the definition agrees."""
 
+import math
+from collections.abc import Mapping
+from itertools import pairwise
 from queue import SimpleQueue
 
 import numpy as np
@@ -12,6 +15,7 @@ from weightbook.nca.fast import kernel
 from weightbook.nca.fast.kernel import B1, BLOCK, Tape, dilate, first_layer, margin_of, members
 from weightbook.nca.fast.vectors import aligned, load, product, splat
 from weightbook.nca.growth import on_all_cores
+from weightbook.nca.rule import SOBEL_CORNER, SOBEL_EDGE
 from weightbook.nca.weights import CHANNELS, SENSES, UNITS, Weights
 
 SPAN = 4 * BLOCK  # firings summed into the weights' gradients at a time
@@ -22,38 +26,46 @@ _to_w2 = product(CHANNELS, UNITS, (1, CHANNELS), "add")  # transposed
 
 
 class Gradient:
-    """The loss of a batch of rollouts, and its gradient, on a CPU. It keeps its tapes between calls."""
+    """`backprop.autograd` for Distill's network, on a CPU. It keeps its tapes between calls."""
 
-    def __init__(self, shape: tuple[int, ...], most_steps: int) -> None:
+    def __init__(self, shape: tuple[int, ...], max_steps: int) -> None:
         _, rows, columns, _ = shape
-        self.tags, self.most_steps = np.pad(firing.cell_tags((rows, columns)), 1).ravel(), most_steps
+        self.tags, self.max_steps = np.pad(firing.cell_tags((rows, columns)), 1).ravel(), max_steps
         self.tapes: SimpleQueue[Tape] = SimpleQueue()
         for _ in range(min(get_num_threads(), shape[0])):
-            self.tapes.put(Tape.blank(rows, columns, most_steps, SPAN))
+            self.tapes.put(Tape.blank(rows, columns, max_steps, SPAN))
 
     def __call__(
-        self, weights: Weights, starts: np.ndarray, keys: np.ndarray, targets: np.ndarray
+        self,
+        weights: Weights,
+        starts: np.ndarray,
+        keys: np.ndarray,
+        targets: np.ndarray,
+        earlier: Mapping[int, np.ndarray] | None = None,
     ) -> tuple[float, np.ndarray, list[np.ndarray]]:
-        """Run `starts` for `keys` (batch, step). Returns the mean squared error of RGBA against `targets`,
-        the final states, and the error's gradient for w1, b1, w2 and b2."""
-        if keys.shape[1] > self.most_steps:
-            raise ValueError(f"The tapes hold {self.most_steps} steps.")
+        if keys.shape[1] > self.max_steps:
+            raise ValueError(f"The tapes hold {self.max_steps} steps.")
         packed, finals = kernel.pack(weights), np.empty_like(starts)
         transposed = np.concatenate([weights.w1.T.ravel(), weights.w2.T.ravel()], out=aligned(64 * UNITS))
-        targets = np.broadcast_to(targets, (*starts.shape[:3], 4))
+        wanted, shape = {**(earlier or {}), keys.shape[1]: targets}, (*starts.shape[:3], 4)
+        wanted = {step: np.broadcast_to(np.asarray(t, np.float32), shape) for step, t in wanted.items()}
+        legs, count = list(pairwise([0, *sorted(wanted)])), len(wanted) * math.prod(shape)
+        threshold = firing.threshold(weights.rule.fire_rate)
 
         def sample(i: int) -> tuple[np.ndarray, ...]:
-            grid, tape = kernel.bordered(starts[i]), self.tapes.get()
-            kernel.advance(grid, packed, keys[i], self.tags, firing.threshold(weights.rule.fire_rate), tape)
-            finals[i] = grid[1:-1, 1:-1]
-            with np.errstate(over="ignore", invalid="ignore"):  # the caller sees a blow-up in the loss
-                error = finals[i, ..., :4] - targets[i]
-                loss = np.square(error).sum() / targets.size
-            grid[:] = 0
-            grid[1:-1, 1:-1, :4] = error * (2 / targets.size)
-            gradients = _backward(grid, packed.weights, transposed, tape, keys.shape[1])
+            grid, tape, errors = kernel.bordered(starts[i]), self.tapes.get(), []
+            parts = [tape._replace(ends=tape.ends[a : b + 1], kept=tape.kept[a:b]) for a, b in legs]
+            for (begin, end), part in zip(legs, parts, strict=True):
+                kernel.advance(grid, packed, keys[i, begin:end], self.tags, threshold, part)
+                errors.append(_error(grid, wanted[end][i]))
+            finals[i], grid[:] = grid[1:-1, 1:-1], 0
+            gradients = [
+                _backward(grid, error, 2 / count, packed.weights, transposed, part)
+                for part, error in zip(parts[::-1], errors[::-1], strict=True)
+            ]
             self.tapes.put(tape)
-            return loss, *gradients
+            with np.errstate(over="ignore", invalid="ignore"):  # the caller sees a blow-up in the loss
+                return np.square(errors).sum() / count, *map(sum, zip(*gradients, strict=True))
 
         loss, w1, b1, w2, b2 = (
             np.sum(part, axis=0) for part in zip(*on_all_cores(sample, range(len(starts))), strict=True)
@@ -69,17 +81,29 @@ def _add(array: np.ndarray, at: int, value: np.ndarray) -> None:
 @njit(inline="always")
 def _spread(pull: np.ndarray, at: int, row: int, senses: np.ndarray, start: int) -> None:
     """The transpose of perception: hand the gradient of a cell's senses back to its 3×3."""
-    dx, dy = load(senses, start + 16) * splat(0.125), load(senses, start + 32) * splat(0.125)
+    dx, dy = load(senses, start + 16), load(senses, start + 32)
     for down in (-1, 0, 1):
         for across in (-1, 0, 1):
-            share = dx * splat(across * (2 - abs(down))) + dy * splat(down * (2 - abs(across)))
+            tap = SOBEL_CORNER if down and across else SOBEL_EDGE
+            share = dx * splat(across * tap) + dy * splat(down * tap)
             _add(pull, at + down * row + across * 16, share if down or across else load(senses, start))
 
 
 @compiled.kernel(nogil=True)
+def _error(grid: np.ndarray, target: np.ndarray) -> np.ndarray:
+    error = np.empty(target.shape, np.float32)
+    for row, column, channel in np.ndindex(target.shape):
+        error[row, column, channel] = grid[row + 1, column + 1, channel] - target[row, column, channel]
+    return error
+
+
+@compiled.kernel(nogil=True)
 def _backward(
-    grid: np.ndarray, weights: np.ndarray, transposed: np.ndarray, tape: Tape, steps: int
+    grid: np.ndarray, error: np.ndarray, scale: float, weights: np.ndarray, transposed: np.ndarray, tape: Tape
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Add the scaled error to the state's gradient, `grid`, and take that back through the tape's steps."""
+    for row, column, channel in np.ndindex(error.shape):
+        grid[row + 1, column + 1, channel] += error[row, column, channel] * np.float32(scale)
     rows, stride, _ = grid.shape
     pull, margin, size = grid.reshape(-1), margin_of(stride), rows * stride
     bias, w1_t, w2_t = weights[B1:], transposed, transposed[UNITS * SENSES :]
@@ -92,7 +116,7 @@ def _backward(
     for cell in range(size):
         reached[margin + cell // 64] |= np.uint64(1) << np.uint64(cell % 64)
 
-    for t in range(steps - 1, -1, -1):
+    for t in range(len(tape.kept) - 1, -1, -1):
         for i in range(len(reached)):  # a cell that the step erased passes nothing back
             reached[i] &= ~tape.kept[t, i]
         for i in range(members(reached, margin, listed)):
