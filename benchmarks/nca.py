@@ -6,11 +6,13 @@ Uses the published lizard if it has been fetched, else the bundled snail. CAX ne
 import argparse
 import importlib.util
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from weightbook import nca
+from weightbook.common.errors import WeightbookError
 from weightbook.nca import definition, firing
 from weightbook.nca.adam import Adam
 from weightbook.nca.fast import dense, gradient
@@ -157,13 +159,52 @@ def persistence(device):
             print(name, nca.make_persistent(nca.load(name)))
 
 
+def rules(device):
+    """The kernel under other rules and shapes, with the same organism where the rule allows."""
+    w1, b1, w2, b2 = MODEL
+    wide = np.pad(MODEL.blocks, [(0, 0), (0, 16), (0, 128)]).reshape(96, 256)
+    models = {
+        "Distill's": MODEL,
+        "mask after only": MODEL.with_rule(mask="after"),
+        "clipped to ±10": MODEL.with_rule(clip=[(-10, 10)] * 16),
+        "tanh": MODEL.with_rule(max_update=100),
+        "6 further filters": nca.Weights(
+            np.pad(w1, [(0, 96), (0, 0)]), b1, w2, b2, nca.Rule(filters=np.eye(9)[:6])
+        ),
+        "32 channels, 256 units": nca.Weights(
+            wide, np.pad(b1, (0, 128)), np.pad(w2, [(0, 128), (0, 16)]), np.pad(b2, (0, 16))
+        ),
+    }
+    for name, w in models.items():
+        print(f"{name}: {256 / seconds(lambda w=w: nca.grow(w, 256, device='cpu'), 10):,.0f} steps a second")
+
+
+def checkpoints(paths):
+    """Import each file, and make its organism last if it does not."""
+    nca.grow(MODEL)
+    for path in paths:
+        began = time.perf_counter()
+        try:
+            imported = nca.read(path)
+        except WeightbookError as error:
+            print(f"{path.name}: refused in {time.perf_counter() - began:.1f} s. {error}")
+            continue
+        print(f"{path.name}: {time.perf_counter() - began:.1f} s. {imported}")
+        w, size = imported.weights, imported.size
+        print("Unedited:", unedited := nca.evaluate(w, w, range(4), size=size))
+        if not unedited.passed.all():
+            print(nca.make_persistent(w, size=size))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (grow, cax, train, ledger, persistence)}
+    parts = {part.__name__: part for part in (grow, rules, cax, train, ledger, persistence)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all"
     )
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--checkpoints", nargs="+", type=Path, default=[], help="time these files' import")
     arguments = parser.parse_args()
-    for part in arguments.parts or parts:
+    checkpoints(arguments.checkpoints)
+    for part in arguments.parts or ([] if arguments.checkpoints else parts):
         parts[part](arguments.device)
