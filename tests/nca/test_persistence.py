@@ -70,6 +70,29 @@ def test_the_result_says_when_the_refit_was_used(monkeypatch):
     assert nca.make_persistent(SNAIL, replace(SMALL, refit_iterations=60), size=56).method == "gradient refit"
 
 
+def test_the_rule_travels_through_the_edit(tmp_path):
+    """The snail as a network of 20 channels and 160 units whose updates pass through a wide tanh."""
+    arrays = np.pad(SNAIL.blocks, [(0, 0), (0, 4), (0, 32)]).reshape(60, 160), np.pad(SNAIL.b1, (0, 32))
+    rule = nca.Rule(mask="before", first_cell=np.append(SNAIL.first_cell, [1] * 4), max_update=30, adult=80)
+    w = nca.Weights(*arrays, np.pad(SNAIL.w2, [(0, 32), (0, 4)]), np.pad(SNAIL.b2, (0, 4)), rule)
+    result = nca.make_persistent(w, replace(SMALL, development_seeds=1, choices=1, unseen_seeds=2), size=48)
+    edited = nca.load(nca.save(result.weights, tmp_path / "w.npz"))
+    assert (result.success, result.method, edited.w1.shape) == (True, "algebra", w.w1.shape)
+    assert replace(edited.rule, first_cell=rule.first_cell) == rule
+    assert np.array_equal(*nca.grow(edited, [400, 800], size=48, channels=4)[0])
+
+
+def test_a_network_with_no_room_is_enlarged_and_says_so(monkeypatch):
+    without = room.Room.without
+    monkeypatch.setattr(
+        room.Room, "without", lambda self, unit: replace(without(self, unit), weights=constant_update(c3=-1))
+    )
+    w, budget = SNAIL.with_rule(mask="after"), replace(SMALL, development_seeds=1, choices=1, unseen_seeds=2)
+    assert np.array_equal(nca.grow(room.added(w, 5).weights, 60)[..., :16], nca.grow(w, 60))
+    result = nca.make_persistent(w, budget, size=48)
+    assert (result.success, result.method, result.weights.channels) == (True, "a larger network", 17)
+
+
 def test_it_says_when_it_fails(monkeypatch):
     monkeypatch.setattr(persistence, "AGES", [12])  # a clock that can only stop the snail as an infant
     with pytest.warns(UserWarning, match="NOT persistent"):

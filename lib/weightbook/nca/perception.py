@@ -29,7 +29,6 @@ SLOPES = {
     "Sobel/8": (_slope(1, 2) / 8, 0),
     "Sobel": (_slope(1, 2), 1),
     "Sobel/4": (_slope(1, 2) / 4, 4),
-    "Sobel/16": (_slope(1, 2) / 16, 6),
     "Sobel/2": (_slope(1, 2) / 2, 6),
     "Scharr/32": (_slope(3, 10) / 32, 6),
     "Scharr/16": (_slope(3, 10) / 16, 6),
@@ -73,10 +72,9 @@ class Perception:
         convolves = first.weight.ndim == 3  # then its senses are the raw neighbours
         self.w1 = first.weight.reshape(len(first.weight), -1).T if convolves else first.weight
         self.b1, senses = 0 if first.bias is None else first.bias, len(self.w1)
-        widths = range(self.channels, self.channels + MAX_ENVIRONMENT + 1)
-        self.seen = (
-            self.channels if contents.filters else next((c for c in widths if senses % c == 0), self.channels)
-        )
+        learnt = convolves or not all(map(_by_hand, contents.filters))
+        widths = range(self.channels, self.channels + 1 + MAX_ENVIRONMENT * (not learnt))
+        self.seen = next((width for width in widths if senses % width == 0), self.channels)
         layers = [] if convolves else self._used(contents.filters)
         self.own = (
             [np.eye(senses).reshape(senses, -1, 9)]
@@ -88,7 +86,6 @@ class Perception:
             if layer.bias is not None and len(layer.bias) == self._outputs(layer):
                 self.own_bias[end - len(layer.bias) : end] = layer.bias
 
-        learnt = convolves or not all(map(_by_hand, layers))
         sequences = {
             name: cost
             for name, cost in SEQUENCES.items()

@@ -17,13 +17,15 @@ from weightbook.common.progress import progress
 from weightbook.nca.anatomy import observe, require_adults
 from weightbook.nca.growth import MAX_SIDE, grow, models_of
 from weightbook.nca.measures import ADULT, Evaluation, compare, evaluate, resembles
-from weightbook.nca.room import FIRST_HIDDEN, Room, free_channel, keeps_relations, refit
+from weightbook.nca.room import FIRST_HIDDEN, Room, added, free_channel, keeps_relations, refit
+from weightbook.nca.rule import Rule
 from weightbook.nca.timer import Timer
 from weightbook.nca.weights import ALPHA, Weights
 
 DONORS = 5
 MAX_CELLS = 60_000  # in a regression
 AGES = (64, 72, 80, 88, 96, 108)  # clocks to try: the mean age at which a cell stops, for an adult at 96
+LATE_AGES = (128, 160)  # also tried if cells fire seldom, when the first clock runs out well before the mean
 SETTLED = 256  # by this step every clock has run out
 GOAL_IOU, GOAL_RMSE = 0.96, 0.07  # when algebra reaches these on the development seeds, there is no refit
 PASS_RATE = 15 / 16
@@ -39,17 +41,18 @@ class Budget:
     refit_iterations: int = 400  # 0 forbids gradients
     unseen_seeds: int = 16
     until: int = 8192
+    may_enlarge: bool = True  # as a last resort, and never for Distill's architecture
 
     def __post_init__(self) -> None:
         limits = [(1, 256), (1, 15), (1, 100), (0, 100_000), (1, 4096), (SETTLED, 10**6)]
-        for field, (least, most) in zip(fields(self), limits, strict=True):
+        for field, (least, most) in zip(fields(self), limits, strict=False):
             whole_number(field.name, getattr(self, field.name), least, most)
 
 
 @dataclass(frozen=True, repr=False)
 class Persistent:
     weights: Weights
-    method: str  # "algebra" or "gradient refit"
+    method: str  # "algebra", "gradient refit" or "a larger network"
     recipe: dict[str, object]  # the choices that were made
     timer: Timer  # the same, as the algebra that builds `weights`
     unseen: Evaluation  # on seeds that took no part in any choice
@@ -91,12 +94,17 @@ class _Judge:
     def best_timer(self, timers: Sequence[Timer]) -> Timer:
         return min(timers, key=lambda timer: self.fault(timer.weights, SETTLED))
 
+    def passes(self, timer: Timer) -> bool:
+        return bool(resembles(*self.measure(timer.weights, 4 * SETTLED)).all())
+
     def reaches_goal(self, timer: Timer) -> bool:
         iou, rmse, mass = self.measure(timer.weights, 2 * SETTLED)
         return bool(resembles(iou, rmse, mass).all() and iou.mean() >= GOAL_IOU and rmse.mean() <= GOAL_RMSE)
 
 
-def _timers(room: Room, typical: np.ndarray) -> list[Timer]:
+def _timers(
+    room: Room, typical: np.ndarray, ages: Sequence[int], ring_block: int | None = None
+) -> list[Timer]:
     """A timer for each age. `typical` is each channel's root mean square."""
     coordinate, (trigger, saturation, bias, relay, counter_relay) = room.hidden_coordinate, room.donors
     # The terms of q round at 1e-7 of this scale, and the clock must tick well above that.
@@ -120,15 +128,18 @@ def _timers(room: Room, typical: np.ndarray) -> list[Timer]:
             gain=1000,
             gate=40 / scale,
             pull=0.1,  # slow, so that stopped cells differ and one that they surround still sees a slope
+            ring_block=ring_block,
             dtype="float64",
         )
-        for age in AGES
+        for age in ages
     ]
 
 
 def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, size: int = 72) -> Persistent:
     """Edit `w` so that it grows as before and then stops, in the same architecture and simulator.
 
+    Under another rule than Distill's, the timer's channel may lose its clip and start at 0. If the network
+    has no room to spare, it then gains a channel, five units and a filter, and `method` says so.
     If under 15 in 16 unseen seeds pass, this warns, and the result's `success` is False.
     """
     began, budget, [w] = time.monotonic(), budget or Budget(), models_of([w])
@@ -146,6 +157,8 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
     typical = np.sqrt(np.square(senses[:, : w.channels]).mean(axis=0))
     first = 0 if keeps_relations(w, senses[:, : w.channels]) else FIRST_HIDDEN
 
+    ages = (*AGES, *LATE_AGES) if w.rule.fire_rate < Rule.fire_rate else AGES
+
     with progress("making persistent", 4) as bar:
         rooms = map(free_channel(w, senses), (c for c in range(first, w.channels) if c != ALPHA))
         shortlist = sorted(rooms, key=lambda room: judge.fault(room.weights))[: budget.channels]
@@ -153,7 +166,7 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
         for _ in range(DONORS):
             options = (map(room.without, room.cheapest(budget.choices)) for room in shortlist)
             shortlist = [min(rooms, key=lambda room: judge.fault(room.weights)) for rooms in options]
-        timer = judge.best_timer([timer for room in shortlist for timer in _timers(room, typical)])
+        timer = judge.best_timer([timer for room in shortlist for timer in _timers(room, typical, ages)])
         room, method = (
             next(room for room in shortlist if np.array_equal(room.weights.w2, timer.base.w2)),
             "algebra",
@@ -161,8 +174,12 @@ def make_persistent(w: Weights, budget: Budget | None = None, seed: int = 0, siz
         bar.update()
         if budget.refit_iterations and w.has_distill_network and not judge.reaches_goal(timer):
             refitted = refit(room, w, budget.refit_iterations, size, rng)
-            timer = judge.best_timer([timer, *_timers(refitted, typical)])
+            timer = judge.best_timer([timer, *_timers(refitted, typical, ages)])
             method = "gradient refit" if timer.base is refitted.weights else method
+        if budget.may_enlarge and not w.is_distill and not judge.passes(timer):
+            larger = added(w, DONORS)
+            timer = judge.best_timer([timer, *_timers(larger, np.append(typical, 0), ages, len(w.blocks))])
+            room, method = (larger, "a larger network") if timer.ring_block else (room, method)
         bar.update()
         test = evaluate(timer.weights, w, unseen, budget.until, size, device="cpu")
         bar.update()

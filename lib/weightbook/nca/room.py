@@ -15,6 +15,7 @@ from weightbook.nca.weights import ALPHA, Weights, seed_state
 
 FIRST_HIDDEN = ALPHA + 1
 MIN_HOLD = 0.003  # of q on a hidden channel, which is where the timer will be stored
+RING = (1, 1, 1, 1, 0, 1, 1, 1, 1)
 REFIT_BATCH, REFIT_RATE = 4, 4e-4
 
 
@@ -90,6 +91,24 @@ def free_channel(w: Weights, senses: np.ndarray) -> Callable[[int], Room]:
         return Room(tied.with_arrays(tied.w1, tied.b1, layer[:-1], layer[-1]), coordinate, (), inverse)
 
     return free
+
+
+def added(w: Weights, donors: int) -> Room:
+    """A larger network, which grows exactly as `w` does.
+
+    It has one more channel, `donors` more units, and a last filter that sums a cell's eight neighbours.
+    """
+    blocks = np.pad(w.blocks, [(0, 1), (0, 1), (0, donors)])
+    clip = (*w.rule.clip, (-np.inf, np.inf)) if w.rule.clip else ()
+    larger = Weights(
+        blocks.reshape(-1, w.units + donors),
+        np.pad(w.b1, (0, donors)),
+        np.pad(w.w2, [(0, donors), (0, 1)]),
+        np.pad(w.b2, (0, 1)),
+        replace(w.rule, first_cell=(*w.first_cell, 0), clip=clip, filters=(*w.rule.filters, RING)),
+    )
+    units = tuple(range(w.units, larger.units))
+    return Room(larger, Coordinate(w.channels, {}, larger.channels), units, np.eye(larger.units + 1))
 
 
 def refit(room: Room, original: Weights, iterations: int, size: int, rng: np.random.Generator) -> Room:

@@ -17,7 +17,8 @@ from weightbook.nca.perception import Reading
 from weightbook.nca.weights import ALPHA, SENSES, UNITS, Weights
 
 MAX_FLAW = 0.7  # of an organism
-MAX_FILLING_FLAW = 0.2  # of one that fills its grid, and so has no outline to judge
+MAX_RARE_FLAW, RARE = 0.45, 4  # if the filters are a guess and the reading costs this much
+MAX_FILLING_FLAW = 0.2  # if it fills its grid, and so has no outline to judge
 CLEAR_FLAW = 0.35  # ends the broad search
 MIN_MASS = 30  # cells
 MAX_WORK = 4e7  # firings of Distill's network. Work is counted, not time, so any machine takes one reading
@@ -41,6 +42,7 @@ class Trial:
     flaw: float  # infinite if it died, blew up, or overran the grid
     handicap: float  # for how rare its conventions are
     fills: bool  # whether it fills its grid
+    limit: float  # the most flaw that this reading may have
     work: float
 
     @property
@@ -49,7 +51,7 @@ class Trial:
 
     @property
     def grows(self) -> bool:
-        return self.flaw <= (MAX_FILLING_FLAW if self.fills else MAX_FLAW)
+        return self.flaw <= self.limit
 
     @property
     def clear(self) -> bool:
@@ -104,7 +106,7 @@ def _trial(readings: Readings, reading: Reading) -> Trial:
         spill = np.concatenate([living[0], living[-1], living[:, 0], living[:, -1]]).mean()
         bounded = np.abs(x[..., :4]).sum() <= (12 if step < adult // 2 else 6) * living.sum()
         if not (living.any() and bounded) or (spill > 0.3 and not may_fill):
-            return Trial(reading, np.inf, handicap, False, work)
+            return Trial(reading, np.inf, handicap, False, 0, work)
     fills = bool(spill > 0.9)
     earlier, adults = (x[None, ..., :4] for x in states[-2:])
     if w.rule.fire_rate < 1 and flaw(earlier, adults) < 2 * MAX_FLAW:
@@ -115,7 +117,9 @@ def _trial(readings: Readings, reading: Reading) -> Trial:
             2 * work,
         )
     total = flaw(earlier, adults, guessed) + 2 * spill * (not fills)
-    return Trial(reading, total if total < np.inf else np.inf, handicap, fills, work)
+    rare = "F" not in reading["sequence"] and sum(costs.values()) >= RARE
+    limit = MAX_FILLING_FLAW if fills else MAX_RARE_FLAW if rare else MAX_FLAW
+    return Trial(reading, total if total < np.inf else np.inf, handicap, fills, limit, work)
 
 
 def _by_cost(readings: Readings) -> Iterator[Reading]:

@@ -80,6 +80,7 @@ class Timer:
     bias_level: float = 0.1  # the bias unit's activation at alpha 0.8
     bias_per_alpha: float = 0
     relay_units: tuple[int, int] | None = None  # our addition: a cell also stops when a neighbour has
+    ring_block: int | None = None  # a block of W1 that sums the neighbours: their q then gates the cell too
     dtype: str = "float32"  # of the algebra; the result is float32
 
     @property
@@ -99,6 +100,9 @@ class Timer:
         tick = np.eye(len(q))[self.coordinate.channel]
         state, dx, dy = (w1[k * len(q) : (k + 1) * len(q)] for k in range(3))  # views
         w1[:, self.donors] = 0
+        if self.ring_block is not None:
+            gated = np.setdiff1d(np.arange(len(b1)), self.donors).tolist() + [self.bias_unit]
+            w1.reshape(self.base.blocks.shape)[self.ring_block][:, gated] += self.gate / 2 * q[:, None]
         state += self.gate * q[:, None]
 
         hinges = [self.trigger_unit, self.saturation_unit]
