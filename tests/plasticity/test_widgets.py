@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from weightbook.plasticity import REDUCED, TOXIC, World, probe
 from weightbook.plasticity.figures import paint
 from weightbook.plasticity.live import LiveWorld, inspect
+from weightbook.workbook import standalone
 
 IMPORTS = """from dataclasses import replace
 from weightbook.plasticity import REDUCED, TOXIC, World, rule
@@ -115,3 +116,21 @@ def test_step_click_play_pause_and_extinction(lab):
     barren.get_by_role("button", name="Play").click()
     expect(barren.locator(".status")).to_have_text(re.compile("extinct$"), **patience)
     expect(barren.get_by_role("button", name="Play")).to_be_visible()
+
+
+def test_a_page_with_no_kernel_plays_a_recording_and_the_world_stays_as_it_was(read_offline, tmp_path):
+    world, twin = World(TOXIC, seed=3), World(TOXIC, seed=3)
+    (tmp_path / "a.html").write_text(f"<meta charset=utf-8>{standalone.fragment(LiveWorld(world))}", "utf-8")
+    assert world.tick == 0 and world.organisms.tobytes() == twin.organisms.tobytes()
+    page = read_offline(tmp_path / "a.html")
+    status, panel = page.locator(".status"), page.locator(".panel")
+    expect(status).to_contain_text("Tick 0:")
+    page.get_by_role("button", name="Next fruit").click()
+    expect(status).not_to_contain_text("Tick 0:")
+    expect(panel).to_contain_text(re.compile(r"fruit \((food|poison)\)"))
+    before = status.inner_text()
+    page.get_by_role("button", name="Play").click()
+    expect(status).not_to_have_text(before)
+    tick = int(re.search(r"\d+", page.locator(".live-world").evaluate(PAUSE))[0])
+    page.get_by_role("button", name="Step").click()
+    expect(status).to_contain_text(f"Tick {tick + 1}: {twin.run(tick + 1).population} alive")

@@ -32,7 +32,7 @@ def _picture(figure: Figure) -> str:
 
 
 def _stepper(name: str, last: int, value: int) -> ui.IntSlider:
-    return ui.IntSlider(value, min=0, max=last, description=name, continuous_update=False)
+    return ui.IntSlider(value, min=0, max=last, description=name)
 
 
 def describe(lineage: Lineage) -> str:

@@ -88,7 +88,6 @@ class Teacher(ui.VBox):
             options=budgets,
             value=start.memory.budget_bytes,
             description="budget",
-            continuous_update=False,
             **WIDE,
         )
         self.buttons = {name: ui.Button(description=name) for name in ("Correct", "Undo", "Rename", "Forget")}
@@ -111,7 +110,7 @@ class Teacher(ui.VBox):
             [self.meaning, correct, undo],
             [self.label, self.name, rename, forget],
         )
-        super().__init__([*map(ui.HBox, rows), self._said, self.budget, self._file])
+        super().__init__([*map(controls.row, rows), self._said, self.budget, self._file])
         self._replay()
 
     def _ask(self, *_: object) -> None:

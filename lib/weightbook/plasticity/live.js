@@ -86,7 +86,20 @@ function drawPanel(panel, { selected, inspection: alive }, inspection) {
   }
 }
 
+// Where there is no kernel, answers the page's requests from a recording of every tick, in a loop.
+function replay({ frames, on_fruit, charts }, receive) {
+  let at = 0;
+  const ahead = (ticks) => frames[(at = (at + ticks) % frames.length)];
+  return ({ view, ticks, frames: length, rewind, seek, shown }) => {
+    if (rewind) at = Math.max(0, shown - frames[0].census.tick);
+    if (seek) at = Math.max(0, on_fruit.indexOf(true, at + 1));
+    setTimeout(receive, 0, { view, charts, frames: Array.from({ length }, () => ahead(ticks)) });
+  };
+}
+
 function render({ model, el }) {
+  const recording = model.get("recording");
+  const send = recording ? replay(recording, receive) : (request) => model.send(request);
   const row = "display:flex;flex-wrap:wrap;gap:10px;align-items:flex-start;margin-bottom:6px";
   const root = add(el, "div", { className: "live-world" }, "font:13px sans-serif");
   const [controls, middle] = [add(root, "div", {}, row), add(root, "div", {}, row)];
@@ -97,7 +110,7 @@ function render({ model, el }) {
     textContent: "Next fruit", title: "Run until the selected organism stands on a ripe fruit", disabled: true,
   });
   const speed = add(controls, "select", { ariaLabel: "Speed" });
-  for (const n of [1, 5, 20, 100]) speed.add(new Option(`${n} tick${n > 1 ? "s" : ""} a frame`, n));
+  for (const n of recording ? [1, 5] : [1, 5, 20, 100]) speed.add(new Option(`${n} tick${n > 1 ? "s" : ""} a frame`, n));
   const status = add(controls, "span", { className: "status", textContent: "Waiting for the kernel…" });
   const map = add(middle, "canvas", { width: SIZE, height: SIZE }, "cursor:crosshair;max-width:100%");
   const panel = add(middle, "div", { className: "panel" }, "width:310px");
@@ -111,7 +124,7 @@ function render({ model, el }) {
     const ticks = playing ? Number(speed.value) : Math.min(owed, 100);
     const frames = playing ? Math.min(BATCH, Math.ceil(100 / ticks)) : 1;
     if (waiting || queue.length > (playing ? frames : 0)) return;
-    model.send({ view, ticks, frames, selected, playing, rewind, seek: seeking, shown: frame?.census.tick ?? 0 });
+    send({ view, ticks, frames, selected, playing, rewind, seek: seeking, shown: frame?.census.tick ?? 0 });
     [waiting, seeking, owed] = [true, false, playing ? 0 : owed - ticks];
   }
 
@@ -144,6 +157,7 @@ function render({ model, el }) {
     drawing = queue.length > 1 && requestAnimationFrame(draw);
     if (!queue.length) return;
     frame = queue.shift();
+    if (recording) selected = frame.selected;
     organisms = new Uint32Array(bytes(frame.organisms).buffer);
     lastSeen = frame.inspection ?? lastSeen;
     const { tick, population, generation } = frame.census;
@@ -167,7 +181,7 @@ function render({ model, el }) {
     act(false);
   };
   map.onclick = ({ offsetX, offsetY }) => {
-    if (!frame) return;
+    if (!frame || recording) return;
     const [x, y] = [offsetX, offsetY].map((pixel) => (pixel / map.clientWidth) * frame.side - 0.5);
     let nearest = Infinity;
     for (let i = 0; i < organisms.length; i += 3) {

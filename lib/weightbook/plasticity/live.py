@@ -1,7 +1,9 @@
 """The live world: play, pause, step, and click an organism to see what it has learnt."""
 
 import base64
+import copy
 import time
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +17,11 @@ from weightbook.plasticity.measures import census, probe
 from weightbook.plasticity.organism import ACTIONS, CHANGES, NEURAL
 from weightbook.plasticity.rules import LEARNING_GENES
 from weightbook.plasticity.world import World
+from weightbook.workbook import standalone
 
 MAX_TICKS = 100  # in a frame
 CHECKPOINT_EVERY = 0.25  # seconds of simulation; Pause replays about this much
+MAX_RECORDED = 240  # ticks, in a page with no kernel
 
 
 def _find(world: World, organism_id: int | None) -> np.ndarray:
@@ -141,3 +145,23 @@ class LiveWorld(anywidget.AnyWidget):
             "selected": selected,
             "inspection": inspect(world, selected),
         }
+
+
+@standalone.fragment.register
+def recorded(live: LiveWorld) -> str:
+    """The next ticks of a copy of the world, following its healthiest organism, for a page with no kernel."""
+    twin, frames, on_fruit, size = LiveWorld(copy.deepcopy(live.world)), [], [], 0.0
+    world, selected = twin.world, None
+    while len(frames) < MAX_RECORDED and size < standalone.MAX_BYTES:
+        if world.population and not len(_find(world, selected)):
+            selected = int(world.organisms["id"][world.organisms["health"].argmax()])
+        frames.append(twin.frame(0, selected))
+        on_fruit.append(bool(_on_fruit(world, world.organisms[_find(world, selected)]).any()))
+        size += len(zlib.compress(str(frames[-1]).encode(), 1)) * 4 / 3
+        world.run(1)
+    note = (
+        f"This is a recording of {len(frames)} ticks that follows one organism. With a kernel, in Jupyter or "
+        "Colab, the world runs on, and you can click any organism."
+    )
+    recording = {"frames": frames, "on_fruit": on_fruit, "charts": _charts(world)}
+    return standalone.module(live, note, recording=recording)

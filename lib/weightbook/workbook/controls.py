@@ -1,5 +1,6 @@
 """What the studies' widgets are built from."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,7 +36,9 @@ class Panel(ui.VBox):
 
     def _refresh(self, _: object = None) -> None:
         if not self._held:
+            began = time.process_time()
             self._update(*(control.value for control in self.controls))
+            self.seconds = time.process_time() - began  # of the last update
 
     def move(self, values: Sequence[Any]) -> None:
         """Set every control, and update once."""

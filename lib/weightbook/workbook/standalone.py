@@ -9,7 +9,6 @@ import gzip
 import html
 import json
 import os
-import time
 from dataclasses import dataclass, field
 from functools import singledispatch
 from itertools import product
@@ -27,9 +26,15 @@ from weightbook.workbook import controls, folders, inputs, transfer
 
 MIME = "application/vnd.weightbook.page+html"
 WIDGET = "application/vnd.jupyter.widget-view+json"
-MAX_SECONDS, MAX_BYTES, MAX_STATES = 1.5, 1_000_000, 2000  # of one panel's sweep
-BOX = """<div class="standalone" style="max-width:100%;overflow-x:auto">{body}
-<p style="font-size:0.875em;opacity:0.8;margin:0.4em 0">{note}</p>{script}</div>"""
+MAX_SECONDS, MAX_BYTES = 1, 1_000_000  # of one widget's recording
+MIN_STATES, MAX_STATES = 5, 2000
+Options = list[tuple[str, Any]]  # a control's labels and values
+BOX = """<div class="standalone">{body}<p class="kernel">{note}</p>{script}</div><style>
+.standalone, .standalone [data-view] {{ max-width: 100%; overflow-x: auto }}
+.standalone [data-view] img {{ max-width: max(100%, 40rem) !important }} /* on a phone it scrolls */
+.standalone :is(td, th) {{ padding: 0.1rem 0.4rem; vertical-align: middle }}
+.standalone .kernel {{ font-size: 0.875em; opacity: 0.8; margin: 0.4em 0 }}
+</style>"""
 SCRIPT = '<script type="application/gzip">{data}</script><script>(() => {{\n{code}}})()</script>'
 ROW = '<div style="display:flex;flex-wrap:wrap;gap:6px 16px;align-items:center;margin:4px 0">{}</div>'
 LABEL = '<label style="display:flex;gap:8px;align-items:center;max-width:100%;flex:{grow}">{text}</label>'
@@ -100,54 +105,54 @@ def module(widget: anywidget.AnyWidget, note: str = "", **data: Any) -> str:
 
 @fragment.register
 def _(panel: controls.Panel) -> str:
-    """Every state of as many controls as the limits allow, sliders first. The rest are fixed."""
-    start = [control.value for control in panel.controls]
+    """Every state of as many controls as the limits allow. The rest are fixed."""
+    swept, states, note = _affordable(panel), [], ""
     try:
-        swept, states, fault = *_sweep(panel, start), ""
+        states = _sweep(panel, swept)
     except Exception as error:  # a setting that nobody has chosen must not cost the run
-        swept, states, fault = {}, [], f" One of its settings fails: {error!r}."
-    panel.move(start)
-    fixed = [c.description or "choice" for c in panel.controls if c not in swept and len(_options(c)) != 1]
-    note = (
-        f"With a kernel, in Jupyter or Colab, you can also change: {', '.join(fixed)}." * bool(fixed) + fault
-    )
-    if any(len(options) < len(_options(control)) for control, options in swept.items()):
-        note += " This page holds some of the steps, and a kernel has them all."
+        swept, note = {}, f"One of its settings fails, with {error!r}. "
+    if any(len(swept.get(control, [None])) != len(_options(control)) for control in panel.controls):
+        note += "With a kernel, in Jupyter or Colab, you can choose any setting."
     rows = "".join(_still(row, swept) for row in panel.children[: -len(panel.views) or None])
     labels = [[label for label, _ in swept[control]] for control in panel.controls if control in swept]
-    body = f"{rows}<div data-view>{''.join(map(_still, panel.views))}</div>"
+    body = f"{rows}<div data-view>{_view(panel)}</div>"
     return _box(body, note, {"labels": labels, "states": states} if swept else None)
 
 
-Options = list[tuple[str, Any]]  # a control's labels and values
+def _view(panel: controls.Panel) -> str:
+    return "".join(map(_still, panel.views))
 
 
-def _sweep(panel: controls.Panel, start: list[Any]) -> tuple[dict[ui.Widget, Options], list[str]]:
-    """The controls that move, and the views' HTML for each combination, the last control moving fastest."""
-
-    def view(values: list[Any]) -> str:
-        panel.move(values)
-        return "".join(map(_still, panel.views))
-
-    began = time.process_time()
-    size = len(gzip.compress(view(start).encode())) * 4 / 3
-    room = int(min(MAX_SECONDS / (time.process_time() - began + 1e-6), MAX_BYTES / size, MAX_STATES))
+def _affordable(panel: controls.Panel) -> dict[ui.Widget, Options]:
+    """The controls to sweep, with their options: sliders first, and later controls before earlier ones."""
+    size = len(gzip.compress(_view(panel).encode())) * 4 / 3
+    room = max(MIN_STATES, int(min(MAX_SECONDS / (panel.seconds + 1e-6), MAX_BYTES / size, MAX_STATES)))
     swept: dict[ui.Widget, Options] = {}
     last_first = panel.controls[::-1]
     for control in sorted(last_first, key=lambda control: not isinstance(control, controls.SLIDERS)):
         options = _options(control)
-        if not swept and isinstance(control, controls.SLIDERS) and len(options) > max(room, 3):
-            kept = np.linspace(0, len(options) - 1, max(room, 3) - 1).round()
-            options = [o for i, o in enumerate(options) if i in kept or o[1] == control.value]
-        elif len(options) > room:
-            continue
-        if len(options) > 1:
+        if not swept and isinstance(control, controls.SLIDERS) and len(options) > room:
+            kept = np.linspace(0, len(options) - 1, room - 1).round()
+            options = [option for i, option in enumerate(options) if i in kept or option[1] == control.value]
+        if 1 < len(options) <= room:
             swept[control], room = options, room // len(options)
-    ranges = [
-        [value for _, value in swept[control]] if control in swept else [value]
-        for control, value in zip(panel.controls, start, strict=True)
-    ]
-    return swept, [view(list(values)) for values in product(*ranges)] if swept else []
+    return swept
+
+
+def _sweep(panel: controls.Panel, swept: dict[ui.Widget, Options]) -> list[str]:
+    """The views' HTML for each combination, the last control moving fastest. The panel ends as it began."""
+    start, states = tuple(control.value for control in panel.controls), []
+    present = _view(panel)
+    ranges = [[value for _, value in swept.get(c, [("", c.value)])] for c in panel.controls]
+    try:
+        for values in product(*ranges):
+            if values != start:
+                panel.move(values)
+            states.append(present if values == start else _view(panel))
+    finally:
+        if swept:
+            panel.move(start)
+    return states
 
 
 def _options(control: ui.Widget) -> Options:
