@@ -1,6 +1,7 @@
 """Speed and memory of the plasticity world: `python benchmarks/plasticity.py`, on a quiet machine.
 
 Every figure is of the whole tick, births and land included. The baseline is `stages`, the NumPy definition.
+One thread is timed by the processor time that it uses, and more by the wall clock.
 """
 
 import copy
@@ -20,9 +21,10 @@ CORES = numba.get_num_threads()
 
 def rate(world, ticks, advance, threads):
     numba.set_num_threads(threads)
-    work, start = world.organism_ticks, time.perf_counter()
+    clock = time.process_time if threads == 1 else time.perf_counter
+    work, start = world.organism_ticks, clock()
     world.run(ticks, advance)
-    return (world.organism_ticks - work) / (time.perf_counter() - start)
+    return (world.organism_ticks - work) / (clock() - start)
 
 
 def speed():
@@ -68,6 +70,9 @@ def rules():
             dict.fromkeys("abcd", (-1, 1)),
         ),
         "an if and a max": hebbian(lambda pre, post, w, g: max(pre * post, w) if post > 0 else -w),
+        "a gene as each exponent": hebbian(
+            lambda pre, post, w, g: pre * post * (3 - w) ** g.mu, {"mu": (0, 1)}
+        ),
         **{
             f"{f.__name__} of each weight": hebbian(lambda pre, post, w, g, f=f: pre * post * f(3 - w))
             for f in (np.exp, np.tanh, np.log, np.sin)

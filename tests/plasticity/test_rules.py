@@ -83,6 +83,27 @@ def test_each_synapse_does_what_the_function_says(own, form):
         assert moved > 0 and new["bill"] == pytest.approx(config.change_cost * moved, rel=1e-3)
 
 
+FUNCTIONS = {
+    **{f.__name__: f for f in (np.exp, np.log, np.tanh, np.sin, np.cos, np.sqrt, np.floor, np.sign)},
+    **{f"x ** {n}": lambda x, n=n: x**n for n in (-3, -2, 0, 1.5)},
+    "2 ** x": lambda x: 2**x,
+    "x % 0.75": lambda x: x % 0.75,
+}
+
+
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+def test_each_function_of_the_kernel_is_numpys(function):
+    alone = rule(lambda pre, post, trace, weight, modulator, genes: (function(trace), 0))
+    world, sizes = (
+        World(replace(SMALL, rule=alone, founders=1, trace_clip=1000)),
+        np.geomspace(1e-9, 100, 1035),
+    )
+    world.organisms["trace"] = x = np.r_[-sizes, 0, 1, sizes].astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = np.clip(function(x.astype(float)), -1000, 1000)
+    np.testing.assert_allclose(world.run(1).organisms["trace"][0], expected, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize("built_in", ["plain", "centred"])
 def test_a_rule_that_equals_a_built_in_one_gives_its_history(built_in):
     same = rule(leaky, genes={"leak": (0, 0)}, centred=built_in == "centred")

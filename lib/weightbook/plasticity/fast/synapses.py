@@ -34,7 +34,7 @@ SIGNATURE = types.float32(*[FLOATS] * 4, *[types.float32] * 3)
 
 
 class Instructions:
-    """The steps of a `Program`, on vectors."""
+    """The steps of a `Program`, on vectors. LLVM's own exp, log and sin would take one number at a time."""
 
     def __init__(self, builder: Any) -> None:
         self.builder = builder
@@ -46,10 +46,11 @@ class Instructions:
         if name in OPERATORS:
             return getattr(b, OPERATORS[name])(*x, flags=["contract"])
         if name in RELATIONS:
-            return b.uitofp(b.fcmp_ordered(RELATIONS[name], *x), VECTOR.floats)
+            compare = b.fcmp_unordered if name == "not_equal" else b.fcmp_ordered
+            return b.uitofp(compare(RELATIONS[name], *x), VECTOR.floats)
         if hasattr(self, name):
             return getattr(self, name)(*x)
-        name = {"absolute": "fabs", "power": "pow"}.get(name, name)
+        name = "fabs" if name == "absolute" else name
         kind = ir.FunctionType(VECTOR.floats, [VECTOR.floats] * len(x))
         return b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.{name}.v{WIDTH}f32"), x)
 
@@ -85,6 +86,31 @@ class Instructions:
         exponent = b.shl(b.fptosi(self("add", n, 127.0), integers), integers([23] * WIDTH))
         series = self.polynomial(r, tuple(1 / math.factorial(k) for k in reversed(range(7))))
         return self("multiply", series, b.bitcast(exponent, VECTOR.floats))
+
+    def log(self, x: Any) -> Any:
+        """n·ln(2) + 2·artanh((m − 1) / (m + 1)), for x = 2ⁿ·m with m between √½ and √2."""
+        b, integers = self.builder, ir.VectorType(INT, WIDTH)
+        bits, mantissa = b.bitcast(x, integers), integers([23] * WIDTH)
+        n = b.ashr(b.sub(bits, integers([0x3F3504F3] * WIDTH)), mantissa)  # the bits of √½
+        m = b.bitcast(b.sub(bits, b.shl(n, mantissa)), VECTOR.floats)
+        s = self("divide", self("subtract", m, 1.0), self("add", m, 1.0))
+        series = self("multiply", s, self.polynomial(self("multiply", s, s), (2 / 7, 2 / 5, 2 / 3, 2.0)))
+        value = self("add", series, self("multiply", b.sitofp(n, VECTOR.floats), math.log(2)))
+        return self("where", self("greater", x, 0.0), value, self("where", x, math.nan, -math.inf))
+
+    def power(self, x: Any, y: Any) -> Any:
+        size = self.exp(self("multiply", y, self.log(self("absolute", x))))
+        odd = self("subtract", y, self("multiply", 2.0, self("floor", self("multiply", y, 0.5))))
+        sign = self("where", odd, self("where", self("equal", odd, 1.0), -1.0, math.nan), 1.0)
+        return self("where", y, self("multiply", size, self("where", self("less", x, 0.0), sign, 1.0)), 1.0)
+
+    def sin(self, x: Any) -> Any:
+        r = self("subtract", x, self("multiply", self("rint", self("multiply", x, 1 / math.tau)), math.tau))
+        terms = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(9)))
+        return self("multiply", r, self.polynomial(self("multiply", r, r), terms))
+
+    def cos(self, x: Any) -> Any:
+        return self.sin(self("add", x, math.pi / 2))
 
     def polynomial(self, x: Any, terms: tuple[float, ...]) -> Any:
         total = terms[0]
