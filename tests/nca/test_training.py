@@ -89,7 +89,7 @@ def test_gaps_are_filled_only_where_growth_has_no_direct_way():
     comb = np.ones((21, 21, 4), np.float32)
     comb[:, 11::2] = 0
     islands = comb.copy()
-    comb[5] = 1
+    comb[9] = 1
     assert (young_alpha(comb)[1::2] <= 0).all()
     assert (young_alpha(islands) > 0.1).all()
 
