@@ -18,7 +18,8 @@ EMOJI = ["lizard", "smiley", "explosion", "eye", "fish", "butterfly", "ladybug",
 def target(name):
     from PIL import Image
 
-    from weightbook.common import data, files
+    from weightbook.common import files
+    from weightbook.workbook import data
 
     if name.endswith("ring"):  # 40 cells across, and 3 or 1.5 wide
         radius = np.hypot(*(np.indices((160, 160)) - 79.5)) / 4
