@@ -179,6 +179,7 @@ function mount(host, scene) {
     for (const { organism } of panels) {
       organism.forget((saved) => saved > step);
       if (organism.step === step) organism.wound(wound);
+      else organism.approach(step); // it was ahead, and goes back
     }
     wake();
   }
