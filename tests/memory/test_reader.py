@@ -102,3 +102,12 @@ def test_it_refuses_just_the_files_that_the_memory_refuses():
         memory.correct("hello there", "greeting")
         assert len(memory.to_bytes()) <= memory.budget_bytes
     assert 0 < opened < 8 * len(good)
+
+
+def test_the_worked_example_of_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
+    found = re.search(r", `([^`]*)` has the cues (.*),\nand the answer `(.*)` with confidence (\S*)\.", manual)
+    text, cues, label, confidence = found.groups()
+    memory = reader.load(PINNED)
+    assert ", ".join(str(cue) for _, cue in reader.cues(text, memory.hashing)) == cues
+    assert memory.answer(text) == (label, pytest.approx(float(confidence), abs=1e-4))
