@@ -2,8 +2,8 @@
 
 git worktree add /tmp/earlier COMMIT && python benchmarks/lineages_campaign.py /tmp/earlier/lib
 
-Both train the same members on all cores with an empty job cache, after a warm-up that starts the workers and
-compiles the kernels. Steps and scored bytes are cut in proportion from the `full` beds of the two releases.
+Both train the same members at the same time, each in one process with an empty job cache, after a warm-up
+that compiles the kernels. Times are processor seconds. The beds are `full`'s, now and in 0.2.0, cut short.
 """
 
 import json
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,14 +28,17 @@ def measure():
         train = lineages.Trainer(text.python_topics(), cache, "cpu")
         lineages.evolve([replace(lineages.ARTICLE[4], generations=2)], replace(beds[0], steps=2), [1], train)
         for bed in beds:
-            start = time.perf_counter()
+            start = time.process_time()
             ledger = lineages.evolve(lineages.ARTICLE, bed, [0], train).ledger()
-            print("result", json.dumps([str(bed), time.perf_counter() - start, ledger.test.tolist()]))
+            print("result", json.dumps([str(bed), time.process_time() - start, ledger.test.tolist()]))
 
 
 def under(library):
     command = [sys.executable, __file__, "--measure"]
-    output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(library)}, text=True)
+    one_core = dict.fromkeys(["LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    output = subprocess.check_output(
+        command, env=os.environ | one_core | {"PYTHONPATH": str(library)}, text=True
+    )
     return [json.loads(line[7:]) for line in output.splitlines() if line.startswith("result ")]
 
 
@@ -44,7 +48,7 @@ if __name__ == "__main__":
     if sys.argv[1] == "--measure":
         measure()
     else:
-        sides = under(sys.argv[1]), under(Path(__file__).parents[1] / "lib")
+        sides = ThreadPoolExecutor().map(under, [sys.argv[1], Path(__file__).parents[1] / "lib"])
         for (bed, slow, theirs), (_, fast, ours) in zip(*sides, strict=True):
             gap = np.abs(np.subtract(theirs, ours)).max()
             print(f"{bed}: {slow:.1f} s then, {fast:.1f} s now, {slow / fast:.2f}×; scores within {gap:.0e}")

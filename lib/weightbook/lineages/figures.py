@@ -161,7 +161,7 @@ def alignment(rounds: Sequence[np.ndarray], step: int) -> Figure:
     apart = [np.mean([books.drift(book, each[0]) for book in each[1:]] or [0]) for each in rounds]
     progress.plot(apart, "o-", color=GREY)
     progress.plot(step, apart[step], "o", color="black", markersize=12, fillstyle="none")
-    progress.set(xlabel="round", ylabel="mean angle to the first book (rad)", ylim=(0, None))
+    progress.set(xlabel="round", ylabel="mean angle to book 1 (rad)", ylim=(0, None))
     progress.locator_params("x", integer=True)
     plt.gcf().legend(handles=list(planes[0].lines), loc="outside lower center", ncols=8, markerscale=2)
     return plt.gcf()

@@ -80,7 +80,7 @@ def ordinary_mean(tables: Sequence[np.ndarray]) -> np.ndarray:
     Each row is the mean over the tables that use it. Each table is turned in turn towards all the others
     (Ten Berge 1977), which needs only their D × D cross products, so the rounds cost the same for any K.
     """
-    count, share = len(tables), 1 / sum(table.any(1) for table in tables).clip(min=1)[:, None]
+    count, share = len(tables), 1 / np.sum([table.any(1) for table in tables], 0).clip(min=1)[:, None]
     cross = {}
     for i in range(count - 1):
         weighted = share * tables[i]
@@ -91,7 +91,7 @@ def ordinary_mean(tables: Sequence[np.ndarray]) -> np.ndarray:
     closeness = -np.inf
     for _ in range(MAX_ROUNDS if count > 2 else 0):
         for i in range(count):
-            turns[i] = rotation(sum(cross[i, j] @ turns[j] for j in range(count) if j != i))
+            turns[i] = rotation(np.sum([cross[i, j] @ turns[j] for j in range(count) if j != i], 0))
         pairs = itertools.combinations(range(count), 2)
         last, closeness = closeness, sum(np.vdot(turns[i], cross[i, j] @ turns[j]) for i, j in pairs)
         if closeness - last <= 1e-10 * abs(closeness):

@@ -125,7 +125,7 @@ def _parents(lineage: Lineage, bed: Bed, tournament: int, family: Family) -> dic
     for place in others if lineage.gate else ():
         names = probes.book_names(lineage.head)
         pairs = ([books.unit_rows(parents[n][name]) for n in (place, best)] for name in names)
-        if min(alignment.mean_cosine(*pair) for pair in pairs) < lineage.gate:
+        if min(alignment.mean_cosine(a, b) for a, b in pairs) < lineage.gate:
             del parents[place]
     return parents
 

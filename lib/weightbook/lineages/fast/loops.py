@@ -16,10 +16,10 @@ inline = numba.njit(inline="always", fastmath=True, error_model="numpy")
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 load, splat = sources(Vector(LANES, fused=True))
-ZERO, HALF, ONE, TINY, LOG2_E, LOWEST = np.float32([0, 0.5, 1, 1e-24, math.log2(math.e), -60])
+ZERO, HALF, ONE, TINY, LOG2_E, LOWEST = map(np.float32, [0, 0.5, 1, 1e-24, math.log2(math.e), -60])
 SERIES = [math.log(2) ** n / math.factorial(n) for n in range(7)]  # of 2ˣ, for |x| ≤ ½
 # The normal distribution's tail, to 1e-7: Abramowitz and Stegun, Handbook of Mathematical Functions, 26.2.17.
-TAIL = tuple(np.float32([0.2316419, 0.319381530, -0.356563782, 1.781477937, -1.821255978, 1.330274429]))
+TAIL = tuple(map(np.float32, [0.2316419, 0.31938153, -0.356563782, 1.781477937, -1.821255978, 1.330274429]))
 DENSITY = np.float32((2 * math.pi) ** -0.5)
 
 
