@@ -12,7 +12,7 @@ import numpy as np
 from weightbook.common.errors import whole_number
 from weightbook.nca.anatomy import activations, observe
 from weightbook.nca.growth import grow
-from weightbook.nca.measures import ADULT, compare, evaluate
+from weightbook.nca.measures import compare, evaluate
 from weightbook.nca.persistence import SETTLED, Persistent
 from weightbook.nca.room import Room
 from weightbook.nca.timer import Timer
@@ -80,14 +80,15 @@ def make_healing(lasting: Persistent, original: Weights, seed: int = 0, size: in
     rng = np.random.default_rng([whole_number("seed", seed, 0, 2**32 - 1), 1])
     seeds = rng.choice(2**32, DEVELOPMENT_SEEDS + len(lasting.unseen.passed), replace=False).tolist()
     development, unseen = seeds[:DEVELOPMENT_SEEDS], seeds[DEVELOPMENT_SEEDS:]
-    adults = grow(original, ADULT, development, size, channels=4, device="cpu")[:, 0]
+    adults = grow(original, original.rule.adult, development, size, channels=4, device="cpu")[:, 0]
 
     def fault(candidate: Timer) -> float:
         settled = grow(candidate.weights, SETTLED, development, size, channels=4, device="cpu")[:, 0]
         iou, rmse, _ = compare(settled, adults)
         return float(np.nan_to_num(rmse + 1 - iou, nan=2).mean())
 
-    units = activations(timer.base, observe(timer.base, range(0, ADULT + 1, 4), development[:2], size)[::3])
+    senses = observe(timer.base, range(0, original.rule.adult + 1, 4), development[:2], size)
+    units = activations(timer.base, senses[::3])
     units = np.column_stack([units, np.ones(len(units))])
     inverse = np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(units.shape[1]))
     room = Room(timer.base, timer.coordinate, tuple(timer.donors), inverse)
