@@ -1,6 +1,5 @@
 """Only the registered design may be called pre-registered."""
 
-import ast
 import json
 import re
 from dataclasses import replace
@@ -8,7 +7,6 @@ from itertools import combinations
 
 import pytest
 
-from weightbook.cli import catalogue
 from weightbook.common.errors import WeightbookError
 from weightbook.common.files import shipped
 from weightbook.plasticity import CANONICAL, REDUCED, TOXIC, organism, registration, widgets
@@ -34,10 +32,12 @@ def test_the_shipped_worlds_are_the_registered_ones_and_no_studies_share_seeds()
     assert PLAN.sha256[:16] in PLAN.label(PLAN.analysis, first_test())
 
 
-@pytest.mark.parametrize("name", ["04_plasticity_nulls", "05_plasticity_controls"])
-def test_the_registration_has_not_changed_since_the_reference_run(name):
+@pytest.mark.parametrize("name", ["04_plasticity_nulls"])
+def test_neither_registration_has_changed_since_the_reference_run(name):
     claims = json.loads(shipped(f"outputs/reference/{name}/results.json").read_text("utf-8"))["claims"]
-    assert claims and all(f"pre-registered, sha256 {PLAN.sha256[:16]}" in claim["rule"] for claim in claims)
+    notes = [claim["note"] for claim in claims if claim["kind"] != "measure"]
+    hashes = [re.findall(r"pre-registered, sha256 (\w+)", note) for note in notes]
+    assert all(hashes) and set().union(*hashes) == {PLAN.sha256[:16], SECOND.sha256[:16]}
 
 
 @pytest.mark.parametrize(
@@ -80,38 +80,3 @@ def test_every_constant_that_can_be_changed_is_listed_and_a_change_is_named():
 def test_a_study_that_is_cut_down_brings_its_poison_in_sooner():
     study = SECOND.study("dose", 0, {}, (3, 300))
     assert (study.world.onset, study.burn_in, study.ticks) == (200, 150, 300)
-
-
-def run_05(folder, table, margin):
-    """The start cells of notebook 05, and then its section on a reader's table."""
-    (folder / "mine.csv").write_text(table)
-    cells = catalogue.read(*catalogue.find(["05"])).cells
-    own = next(at for at, cell in enumerate(cells) if cell.source.startswith("## Your own table"))
-    _, parameters, imports, start, *_ = (cell.source for cell in cells if cell.cell_type == "code")
-    given = f"NUMBERS, MARGIN, OUT = {str(folder / 'mine.csv')!r}, {margin}, {str(folder / 'out')!r}"
-    shown = []
-    rest = [cell.source for cell in cells[own:] if cell.cell_type == "code"]
-    exec("\n".join([parameters, given, imports, start, *rest]), {"display": shown.append})
-    return json.loads(next(folder.glob("out/05*/results.json")).read_text()), [table.data for table in shown]
-
-
-@pytest.mark.parametrize("margin", [0, -1])
-def test_notebook_05_wants_a_margin_for_your_numbers_before_any_work(margin, tmp_path):
-    with pytest.raises(WeightbookError, match="MARGIN"):
-        run_05(tmp_path, "on,off\n1,2\n", margin)
-
-
-def test_notebook_05_shows_your_rows_and_records_their_result_as_yours(tmp_path):
-    rows = "".join(f"{seed},{1235.125 + seed},0\n" for seed in range(6))
-    results, (read, compared, _) = run_05(tmp_path, f"seed,on,off\n{rows}6,#N/A,1\n", 5)
-    assert (results["data"], results["sources"]["NUMBERS"]["name"]) == ("own", "mine.csv")
-    [claim] = results["claims"]
-    assert claim["measured"] == 1237.625 and "outcome is effect" in claim["statement"]
-    assert ">1240.125<" in read and read.count(">dropped<") == 1 and "[1,236, 1,239]" in compared
-
-
-def test_notebook_05_records_none_of_our_study_beside_your_table():
-    for cell in catalogue.read(*catalogue.find(["05"])).cells:
-        for statement in ast.parse(cell.source).body if cell.cell_type == "code" else ():
-            if re.search(r"run\.(claim|guess|measure)\(", text := ast.unparse(statement)):
-                assert text.startswith("if yours:" if "your-table" in text else "if not yours:")

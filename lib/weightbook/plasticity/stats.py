@@ -43,7 +43,8 @@ class Comparison:
     def row(self) -> dict[str, Any]:
         """The comparison as the cells of a table."""
         counts = {"pairs": self.pairs, "dropped": self.dropped}
-        found = {"on − off": self.mean, "interval": intervals.text(*self.interval), "p": self.p}
+        interval = intervals.text(*self.interval) if self.pairs > 1 else "no result"
+        found = {"on − off": self.mean, "interval": interval, "p": self.p}
         return counts | found | {"outcome": self.outcome, "why": self.why}
 
     def estimate(self) -> Estimate:
