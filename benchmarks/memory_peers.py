@@ -95,9 +95,7 @@ def pruned_linear(examples, texts, path):
     seen = np.flatnonzero(x.sum(axis=0) > 1)
     x, asked = x[:, seen], matrix(texts)[:, seen]
     parts = [(x[n::16], truth[n::16]) for n in range(16)]
-    for l1, by_use in itertools.product(
-        (3e-5, 1e-5, 2e-6), (0, 0.25)
-    ):  # a weight's worth is |w| * uses ** by_use
+    for l1, by_use in itertools.product((3e-5, 1e-5, 2e-6), (0, 0.25)):  # worth = |w| * uses ** by_use
         w, mean, square = np.zeros((3, len(seen), truth.max() + 1), np.float32)
         kept, uses = np.ones_like(w), x.sum(axis=0)[:, None] ** by_use
         for count in [w.size, w.size, *np.geomspace(40_000, 400, 14).astype(int)]:

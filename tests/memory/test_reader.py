@@ -106,7 +106,9 @@ def test_it_refuses_just_the_files_that_the_memory_refuses():
 
 def test_the_worked_example_of_the_manual():
     manual = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
-    found = re.search(r", `([^`]*)` has the cues (.*),\nand the answer `(.*)` with confidence (\S*)\.", manual)
+    found = re.search(
+        r", `([^`]*)` has the cues (.*),\nand the answer `(.*)` with confidence (\S*)\.", manual
+    )
     text, cues, label, confidence = found.groups()
     memory = reader.load(PINNED)
     assert ", ".join(str(cue) for _, cue in reader.cues(text, memory.hashing)) == cues

@@ -98,21 +98,13 @@ def by_budget(found: trials.Assessment) -> None:
     figure.suptitle(found.headline, parse_math=False)
 
 
-def votes(explanations: Sequence[reader.Explanation], title: str) -> None:
-    """A bar for each label, made of the votes of the words."""
-    figure, axes = plt.subplots(figsize=(8, 2.4))
-    words = dict.fromkeys(word for each in explanations for word in each.votes)
-    colours = dict(zip(words, cycle(plots.COLOURS)))
-    for row, (_, _, own) in enumerate(explanations):
-        sizes = np.array(list(own.values()))
-        looks: dict[str, Any] = {"color": [colours[word] for word in own], "edgecolor": "white", "alpha": 0.5}
-        bars = axes.barh(row, sizes, left=sizes.cumsum() - sizes, **looks)
-        fits = sizes > [0.013 * len(word) * explanations[0].score for word in own]
-        axes.bar_label(bars, np.where(fits, list(own), ""), label_type="center", parse_math=False)
-    axes.set_yticks(range(len(explanations)), [each.label[:40] for each in explanations], parse_math=False)
-    axes.set_xlabel("votes")
-    axes.invert_yaxis()
-    figure.suptitle(title, parse_math=False)
+def votes(explanations: Sequence[reader.Explanation], caption: str) -> HTML:
+    """A table, which shows every script, where a figure's font would not."""
+    rows = [
+        {"label": label, "score": f"{score:.2f}", "votes": " + ".join(f"{w} {v:.2f}" for w, v in own.items())}
+        for label, score, own in explanations
+    ]
+    return plots.table(rows, caption)
 
 
 def frontier(scores: pd.DataFrame, peers: Mapping[str, list[dict]], marks: Sequence[int], title: str) -> None:

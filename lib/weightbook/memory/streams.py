@@ -67,6 +67,11 @@ class Stream:
         [(commonest, _)] = Counter(label for _, label in self.train).most_common(1)
         return accuracy([commonest] * len(self.test), self.test)
 
+    @property
+    def testable(self) -> bool:
+        """Whether its test is large enough to compare methods on."""
+        return len(self.test) >= 50
+
     def sampled(self, count: int, seed: int) -> "Stream":
         return self if len(self.train) <= count else replace(self, train=shuffled(self.train, seed)[:count])
 
@@ -83,7 +88,8 @@ def label_by_label(examples: Sequence[Example], seed: int) -> list[Example]:
 
 
 def accuracy(answers: Sequence[str | None], examples: Sequence[Example]) -> float:
-    return float(np.mean([answer == label for answer, (_, label) in zip(answers, examples, strict=True)]))
+    right = [answer == label for answer, (_, label) in zip(answers, examples, strict=True)]
+    return sum(right) / len(right) if right else np.nan
 
 
 def clinc150(split: str = "test") -> Stream:

@@ -11,6 +11,7 @@ from weightbook.memory import notices, reader, streams, wbm
 from weightbook.memory.bounded import BoundedMemory
 from weightbook.memory.checks import checked
 from weightbook.memory.reading import Example, numbered_examples
+from weightbook.workbook import intervals
 
 NEARLY = 0.02  # of accuracy: a budget is enough when the best that was tried gains no more than this
 
@@ -83,8 +84,10 @@ class Assessment:
             ]
             lines += [f"Its labels need at least {self.least:,} bytes."]
         else:
+            low, high = intervals.estimate(self.right).interval or (0, 1)
             lines += [
-                f"That is on {len(self.right):,} texts held out from a trial memory with the same budget. "
+                f"That is on {len(self.right):,} texts held out from a trial memory with the same budget "
+                f"(95% interval: {low:.1%} to {high:.1%}).",
                 f"Always giving the commonest label scores {self.stream.majority_share:.1%}.",
                 f"Its labels need at least {self.least:,} bytes. {self.enough:,} bytes score "
                 f"{self.rights[self.enough].mean():.1%}, within {100 * NEARLY:.0f} points of the best tried.",
