@@ -67,6 +67,20 @@ def test_a_second_file_adds_to_the_first(cut):
     assert score(memory) > score(taught(3000, STREAM.train)) - 0.06
 
 
+@pytest.mark.parametrize("whole_file", [False, True])
+def test_an_interruption_leaves_a_memory_that_saves_and_loads(whole_file, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    memory, label = taught(1500, STREAM.train), "".join(map(chr, range(0x4E00, 0x8000, 300)))
+    before = memory.to_bytes()
+    monkeypatch.setattr("weightbook.memory.fitting.fit", interrupt)
+    monkeypatch.setattr("weightbook.memory.fast.links._learn", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        memory.learn([("hello", label)] * 500) if whole_file else memory.correct("hello", label)
+    assert (BoundedMemory.from_bytes(memory.to_bytes()).to_bytes() == before) == whole_file
+
+
 def test_a_label_with_one_example_is_learnt_beside_common_ones():
     assert taught(900, [*STREAM.train, ("zebra", "rare")]).predict("zebra") == "rare"
 

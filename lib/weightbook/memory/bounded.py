@@ -52,11 +52,11 @@ class BoundedMemory:
     def correct(self, text: str, label: str) -> None:
         """Learn that `text` means `label`. A `LearningWarning` says if it cannot, or has to drop labels."""
         check_text(text)
+        cues, bounds, bags = words.cues((text,), self._hashing, self._plain)
         dropped = []
         if not (isinstance(label, str) and label in self._numbers):
             check_label(label)
             dropped = self._admit(label)
-        cues, bounds, bags = words.cues((text,), self._hashing, self._plain)
         _, missed = self._practise(cues, bounds, [(text, label)])
         conflict = self._conflicts.meet(bags.item(), text, label)
         if dropped or missed or conflict:
@@ -74,7 +74,12 @@ class BoundedMemory:
             answers, missed, conflicts = self._follow(pairs)
         else:
             answers = self.answers(text for text, _ in pairs)[0] if before else [None] * len(pairs)
-            missed, conflicts = self._absorb(pairs) if pairs else ([], [])
+            state = before, self._names, self._recency(), self._links.listed()
+            try:
+                missed, conflicts = self._absorb(pairs) if pairs else ([], [])
+            except (KeyboardInterrupt, MemoryError):
+                self._replace(*state)
+                raise
         wanted = dict.fromkeys([*(label for _, label in pairs), *before])
         dropped = [label for label in wanted if label not in self._numbers]
         notices.report(self._budget, self._labels, dropped, missed, conflicts)
@@ -173,11 +178,14 @@ class BoundedMemory:
         """Correct with labels that it holds. Returns the answers before, and the texts still wrong after."""
         truths = [self._numbers[label] for _, label in examples]
         state = len(self._labels), self._capacity, self._episodes, self._hashing.seed
-        before, after = self._links.learn(cues, bounds, truths, state).tolist()
         self._episodes += len(truths)
-        return before, [] if after == truths else [
-            examples[n][0] for n in np.flatnonzero(np.not_equal(after, truths))
-        ]
+        try:
+            before, after = self._links.learn(cues, bounds, truths, state).tolist()
+        except KeyboardInterrupt:  # while compiling, before links have made room for a new name
+            self._relabel(self._labels)
+            raise
+        wrong = () if after == truths else np.flatnonzero(np.not_equal(after, truths))
+        return before, [examples[n][0] for n in wrong]
 
     def _follow(self, examples: list[Example]) -> tuple[list[str | None], list[str], list[str]]:
         """`correct` on each in turn. Returns the answers before, the texts wrong after, and conflicts."""
@@ -227,19 +235,16 @@ class BoundedMemory:
         ranked = sorted(counts, key=lambda label: (-counts[label], label)) + others
         if not wbm.fit(self._budget, ranked):
             counted = range(1, min(len(ranked), reader.MAX_LABELS + 1))
-            ranked = ranked[
-                : bisect.bisect(counted, False, key=lambda n: not wbm.fit(self._budget, ranked[:n]))
-            ]
+            most = bisect.bisect(counted, False, key=lambda n: not wbm.fit(self._budget, ranked[:n]))
+            ranked = ranked[:most]
         self._relabel(sorted(ranked))
         self._links.last[[self._numbers[label] for label in ranked]] = np.arange(len(ranked))[::-1]
 
     def _require(self, label: str) -> None:
         check_label(label)
         if label not in self._numbers:
-            close = "".join(
-                f" Did you mean {name!r}?" for name in difflib.get_close_matches(label, self._labels, 1)
-            )
-            raise WeightbookError(f"The memory has no label {label!r:.60}.{close}")
+            hints = (f" Did you mean {near!r}?" for near in difflib.get_close_matches(label, self._labels))
+            raise WeightbookError(f"The memory has no label {label!r:.60}.{next(hints, '')}")
 
     def _admit(self, label: str) -> list[str]:
         """Add a label. While the names do not fit, drop and return the eighth corrected longest ago."""
@@ -268,9 +273,8 @@ class BoundedMemory:
         packed = np.sort(((cue * reader.MAX_LABELS + moved[label]) << 4 | strength)[moved[label] >= 0])
         packed = packed[np.diff(packed >> 4, append=-1) != 0]
         packed = packed[fitting.largest(packed & 15, wbm.capacity(self._budget, len(labels), len(names)))]
-        self._replace(
-            labels, names, last, np.array([*np.divmod(packed >> 4, reader.MAX_LABELS), packed & 15])
-        )
+        table = np.array([*np.divmod(packed >> 4, reader.MAX_LABELS), packed & 15])
+        self._replace(labels, names, last, table)
 
     def _replace(self, labels: list[str], names: wbm.Names, last: np.ndarray, table: np.ndarray) -> None:
         self._labels, self._numbers = labels, {label: number for number, label in enumerate(labels)}

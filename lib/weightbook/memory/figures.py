@@ -19,13 +19,13 @@ def summary(rows: pd.DataFrame, *by: str) -> HTML:
     """The mean of each column for each group, with its standard deviation where seeds differ."""
 
     def cell(values: pd.Series) -> str:
-        form = "{:,.0f}" if values.mean() >= 100 else "{:.3f}"
+        form = "{:,.0f}" if values.mean() >= 100 or (values == np.rint(values.mean())).all() else "{:.3f}"
         shown = [values.mean(), values.std()] if values.std() > 1e-9 else [values.mean()]
         return " ± ".join(map(form.format, shown))
 
     groups = rows.groupby(list(by), sort=False)
     count = groups.size().max()
-    table = groups.agg(cell).reset_index().replace({0: "–"})
+    table = groups.agg(cell).reset_index()
     return plots.table(table, f"Mean ± standard deviation over {count} seeds." if count > 1 else "")
 
 

@@ -121,7 +121,7 @@ def weigh(rows: Rows, found: Iterable[int], recency: Sequence[int]) -> tuple[int
         for label, vote in votes(rows, cue).items():
             scores[label] += vote
     top = max(scores, default=0)
-    best = max(range(len(scores)), key=lambda label: (scores[label], recency[label])) if top else -1
+    best = max(range(len(scores)), key=lambda n: (scores[n], recency[n], n)) if top else -1
     *odds, unseen = (
         ODDS[min((top - score) * SHARPNESS // FULL_VOTE, len(ODDS) - 1)] for score in [*scores, 0]
     )

@@ -85,10 +85,7 @@ class Teacher(ui.VBox):
         self.label = ui.Dropdown(description="label", **HALF)
         self.name = ui.Text(description="new name", placeholder="new, or a label to join", **HALF)
         self.budget = ui.SelectionSlider(
-            options=budgets,
-            value=start.memory.budget_bytes,
-            description="budget",
-            **WIDE,
+            options=budgets, value=start.memory.budget_bytes, description="budget", **WIDE
         )
         self.buttons = {name: ui.Button(description=name) for name in ("Correct", "Undo", "Rename", "Forget")}
         self._said, self._answer, self._file = ui.HTML(), ui.HTML(), ui.HTML()
@@ -104,13 +101,8 @@ class Teacher(ui.VBox):
         self.query.observe(self._ask, "value")
         self.query.on_msg(self._ask)  # Enter
         self.budget.observe(lambda _: self._replay(), "value")
-        rows = (
-            [self.query],
-            [self._answer],
-            [self.meaning, correct, undo],
-            [self.label, self.name, rename, forget],
-        )
-        super().__init__([*map(controls.row, rows), self._said, self.budget, self._file])
+        rows = map(controls.row, ([self.meaning, correct, undo], [self.label, self.name, rename, forget]))
+        super().__init__([self.query, self._answer, *rows, self._said, self.budget, self._file])
         self._replay()
 
     def _ask(self, *_: object) -> None:
