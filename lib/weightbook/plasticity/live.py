@@ -150,7 +150,8 @@ class LiveWorld(anywidget.AnyWidget):
 @standalone.fragment.register
 def recorded(live: LiveWorld) -> str:
     """The next ticks of a copy of the world, following its healthiest organism, for a page with no kernel."""
-    twin, frames, on_fruit, size = LiveWorld(copy.deepcopy(live.world)), [], [], 0.0
+    twin, on_fruit, size = LiveWorld(copy.deepcopy(live.world)), [], 0.0
+    frames: list[dict[str, Any]] = []
     world, selected = twin.world, None
     while len(frames) < MAX_RECORDED and size < standalone.MAX_BYTES:
         if world.population and not len(_find(world, selected)):
