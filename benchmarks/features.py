@@ -121,6 +121,23 @@ def nca_make_persistent(scale, device):
     return lambda: nca.make_persistent(w, seed=SEED, size=round(72 * scale**0.5))
 
 
+@feature("function")
+def nca_make_healing(scale, device):
+    """a 72×72 grid, tested to step 1,024"""
+    nca, w = snail()
+    size, budget = round(72 * scale**0.5), nca.Budget(2, 1, 2, refit_iterations=0, until=1024)
+    lasting = nca.make_persistent(w, budget, SEED, size)
+    return lambda: nca.make_healing(lasting, w, SEED, size)
+
+
+@feature("function")
+def nca_damage(scale, device):
+    """a cut's repair, 8 seeds"""
+    nca, _ = snail()
+    w = nca.load("snail-regenerating")
+    return lambda: nca.damage.recover(w, nca.damage.Wound(), range(8 * scale))
+
+
 @feature("widget")
 def nca_ledger_browser(scale, device):
     """the page of all 36 edits"""
