@@ -111,11 +111,13 @@ def test_any_rule_trains_and_is_kept():
 def test_under_the_plain_switch_training_follows_the_definition(monkeypatch):
     monkeypatch.setenv(devices.PLAIN, "1")
     monkeypatch.setattr(
-        definition, "step", lambda x, weights, *_: x * 0 + weights[3] - 1 + 0 * sum(map(torch.sum, weights))
+        definition,
+        "step",
+        lambda x, weights, *_: x * 0 + weights[3] + 0.05 + 0 * sum(map(torch.sum, weights)),
     )
     with pytest.raises(nca.TrainingFailed, match="does not live") as failure:
         nca.train(DOT, 1)
-    assert failure.value.losses[0] == pytest.approx(np.square(-1 - nca.on_grid(DOT)).mean())
+    assert failure.value.losses[0] == pytest.approx(np.square(0.05 - nca.on_grid(DOT)).mean())
 
 
 @pytest.mark.parametrize("method", METHODS)

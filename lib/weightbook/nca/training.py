@@ -38,7 +38,7 @@ class TrainingFailed(WeightbookError):
 @dataclass(frozen=True, repr=False)
 class Trained:
     weights: Weights
-    losses: np.ndarray  # each iteration's mean squared error against the target, at the end of its rollouts
+    losses: np.ndarray  # the mean squared error of each iteration's final RGBA, with negative values as 0
     iou: float  # against the target at step 96: medians of 8 seeds
     rmse: float
     seconds: float
@@ -129,7 +129,7 @@ def train(
         earlier = [targets] if targets else []  # the GPU's gradient has no such argument
         loss, finals, gradients = differentiate(run.optimiser.weights, starts, keys, last, *earlier)
         with np.errstate(over="ignore", invalid="ignore"):
-            losses = np.append(run.losses, np.square(finals[..., :4] - goal).mean())
+            losses = np.append(run.losses, np.square(finals[..., :4].clip(0) - goal).mean())
 
         finite = np.isfinite(loss) and all(np.isfinite(g).all() for g in gradients)
         if finite and any(g.any() for g in gradients):
