@@ -170,7 +170,9 @@ def test_it_shows_a_channel_and_applies_edits_to_the_last_organism(pair):
     pair.control("view").select_option("hidden 7")
     red, _, blue = np.moveaxis(pair.picture(), -1, 0)
     reach = float(pair.root.locator("figure output").last.inner_text()[1:])
-    np.testing.assert_allclose((red - blue) * reach, nca.grow(EDITED, 40, 7)[0, 0, ..., 7], atol=0.01 * reach)
+    expected = (nca.grow(EDITED, 40, 7)[0, 0, ..., 7] / reach).clip(-1, 1)
+    np.testing.assert_allclose(red - blue, expected, atol=0.01)
+    assert np.abs(expected).max() > 0.5
 
 
 def test_on_a_phone_it_fits_and_a_tap_wounds_but_a_scroll_does_not(browser):

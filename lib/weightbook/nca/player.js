@@ -46,12 +46,14 @@ function shade(stops, share) {
 function paint(canvas, organism, view, timer) {
   const { state, cells, columns, rows, model: { channels, living } } = organism;
   const image = new ImageData(columns, rows), pixels = image.data.fill(255), channel = Number(view);
-  let reach = 1e-3, top = 0;
+  let top = 0, squares = 0, count = 0;
   for (const cell of cells) {
     top = Math.max(top, state[cell * channels + ALPHA]);
-    if (channel >= 0) reach = Math.max(reach, Math.abs(state[cell * channels + channel]) || 0);
+    const value = channel >= 0 && state[cell * channels + channel];
+    if (value) [squares, count] = [squares + value ** 2, count + 1];
   }
-  reach = 2 ** Math.ceil(Math.log2(reach)); // so that the scale seldom moves
+  // Two to four times the root mean square, so that a few cells do not set the scale, and it seldom moves.
+  const reach = 2 ** Math.ceil(Math.log2(2 * Math.sqrt(squares / count) || 1));
   cells.forEach((cell, i) => {
     const at = cell * channels;
     if (view === "picture") {
