@@ -184,8 +184,9 @@ class BoundedMemory:
         except KeyboardInterrupt:  # while compiling, before links have made room for a new name
             self._relabel(self._labels)
             raise
-        wrong = () if after == truths else np.flatnonzero(np.not_equal(after, truths))
-        return before, [examples[n][0] for n in wrong]
+        if after == truths:
+            return before, []
+        return before, [examples[n][0] for n in np.flatnonzero(np.not_equal(after, truths))]
 
     def _follow(self, examples: list[Example]) -> tuple[list[str | None], list[str], list[str]]:
         """`correct` on each in turn. Returns the answers before, the texts wrong after, and conflicts."""

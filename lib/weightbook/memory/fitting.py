@@ -138,15 +138,19 @@ def fit(
         count[at] += each * old[2] // 32
         lessons = rehearsed(lessons, old, each, rng)
 
+    used, cue = np.unique(cue, return_inverse=True)  # from here on, a cue is its place among those in use
+    places = np.full(slots, unlinked := len(used), np.int32)
+    places[used] = np.arange(len(used))
+    cues = places[lessons.cues]
     steps = np.minimum(SHORT_TEXT / np.diff(lessons.bounds), 1).astype(np.float32)
     surplus = np.clip(len(keys) / capacity, 1, SURPLUS)
     for n, rate in enumerate(np.geomspace(RATE, LAST_RATE, EPOCHS, dtype=np.float32)):
         worth[_best_of_each(label, worth)] = np.inf  # so that a rare label keeps a link
         kept = largest(worth, int(capacity * surplus ** (max(1 - n / PRUNING_EPOCHS, 0) ** 2.4)))
         cue, label, weight, squares, count = (column[kept] for column in (cue, label, weight, squares, count))
-        shown = lessons.cues.copy()
-        shown[rng.integers(len(shown), size=int(DROPOUT * len(shown)))] = slots  # a cue that has no links
-        start = np.r_[0, np.bincount(cue, minlength=slots + 1).cumsum()].astype(np.uint32)
+        shown = cues.copy()
+        shown[rng.integers(len(shown), size=int(DROPOUT * len(shown)))] = unlinked
+        start = np.r_[0, np.bincount(cue, minlength=unlinked + 1).cumsum()].astype(np.uint32)
         links = start, label, weight, squares, (MAX_WEIGHT * _rarity(cue)).astype(np.float32)
         descend = epoch if devices.plain() else descent.epoch
         descend(shown, lessons.bounds, lessons.truths, rate * steps, *links, labels, MARGIN, NEGLIGIBLE)
@@ -155,4 +159,4 @@ def fit(
 
     cue, label, weight = cue[weight > 0], label[weight > 0], weight[weight > 0]
     vote, midpoints = weight / _rarity(cue), (_votes()[1:-1] + _votes()[2:]) / 2
-    return np.array([cue, label, 1 + np.searchsorted(midpoints, vote / vote.max(initial=0))], np.int64)
+    return np.array([used[cue], label, 1 + np.searchsorted(midpoints, vote / vote.max(initial=0))], np.int64)

@@ -26,11 +26,14 @@ def _kinds() -> np.ndarray:
 
 
 def cues(texts: Sequence[str], how: reader.Hashing) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    folded = list(map(reader.fold, texts))
-    codes = np.frombuffer(
-        "".join(folded).encode("utf-32", "surrogatepass"), np.uint32, -1, 4
-    )  # past the mark
-    bounds, bags = np.array([0, *accumulate(map(len, folded))]), np.zeros(len(folded), np.int64)
+    ends: tuple[int, ...]
+    if len(texts) == 1:  # as for every `correct` and `predict`, where these few steps count
+        ends = 0, len(joined := reader.fold(texts[0]))
+    else:
+        joined = "".join(folded := list(map(reader.fold, texts)))
+        ends = 0, *accumulate(map(len, folded))
+    codes = np.frombuffer(joined.encode("utf-32", "surrogatepass"), np.uint32, -1, 4)  # past the mark
+    bounds, bags = np.array(ends), np.zeros(len(texts), np.int64)
     found = np.empty(3 * len(codes), np.int32)
     count = _scan(codes, bounds, _kinds(), *how, found, bags)
     return found[:count], bounds, bags
