@@ -14,8 +14,8 @@ from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 
 from weightbook.workbook.claims import Claim
+from weightbook.workbook.folders import MIME
 
-LIVE = "application/vnd.weightbook.page+html"  # a widget, in a form that needs no kernel
 PICTURES = ("image/png", "image/jpeg", "image/gif")
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True, trim_blocks=True
@@ -108,9 +108,9 @@ def render(
 
     def shown(output: NotebookNode) -> Markup:
         data = output.get("data", {})
-        if id(output) in numbers and LIVE not in data:
+        if id(output) in numbers and MIME not in data:
             return image(output, f"figure-{numbers[id(output)]}")
-        for kind in LIVE, "text/html", "image/svg+xml", "text/markdown", "text/latex":
+        for kind in MIME, "text/html", "image/svg+xml", "text/markdown", "text/latex":
             if kind in data:
                 return markdown(data[kind]) if kind in ("text/markdown", "text/latex") else Markup(data[kind])
         text = output.get("text") or "\n".join(output.get("traceback", ())) or data.get("text/plain", "")

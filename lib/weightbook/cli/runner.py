@@ -17,7 +17,7 @@ import papermill
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from weightbook.cli import catalogue, colab, pages
+from weightbook.cli import catalogue, colab
 from weightbook.cli.export import export
 from weightbook.cli.site import Site, failures
 from weightbook.common import devices, files
@@ -25,7 +25,6 @@ from weightbook.common.errors import WeightbookError
 from weightbook.workbook import claims, cluster, folders, results
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
 
-WIDGET = "application/vnd.jupyter.widget-view+json"
 NO_KERNEL = (
     "(Here the notebook has controls, which work once you run it in Jupyter, in Colab or with `make run`.)"
 )
@@ -132,7 +131,7 @@ def execute(path: Path, parameters: Mapping[str, str], folder: Path, site: Site)
 
 def _save(notebook: nbformat.NotebookNode, path: Path, page: str) -> None:
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        output.get("data", {}).pop(pages.LIVE, None)  # it is large, and may hold other people's weights
+        output.get("data", {}).pop(folders.MIME, None)  # it is large, and may hold other people's weights
     files.write(path, nbformat.writes(notebook) + "\n")
     files.write(path.with_suffix(".html"), page)
 
@@ -188,8 +187,8 @@ def _for_reading(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
         if cell.cell_type == "markdown":  # each executed notebook has a folder of its own
             cell.source = re.sub(r"\]\((\d\w+)\.ipynb\)", r"](../\1/\1.ipynb)", cell.source)
         for output in cell.get("outputs", ()):
-            if WIDGET in output.get("data", {}):
-                output.data = {k: v for k, v in output.data.items() if k == pages.LIVE} | {
+            if folders.WIDGET in output.get("data", {}):
+                output.data = {k: v for k, v in output.data.items() if k == folders.MIME} | {
                     "text/plain": NO_KERNEL
                 }
             if output.get("name") == "stdout":  # of a progress bar, only its last state

@@ -16,6 +16,8 @@ from weightbook.workbook.results import Results
 STAGE = (
     "WEIGHTBOOK_STAGE"  # names the folder in which `weightbook run` holds a notebook's files until it ends
 )
+# Under that command, a widget's output also holds a form of it that needs no kernel, for the page alone.
+WIDGET, MIME = "application/vnd.jupyter.widget-view+json", "application/vnd.weightbook.page+html"
 EARLIER, UPLOADS = "earlier", "uploads"
 # Format 1 does not list a run's files, so they are known by name.
 FORMAT_1_FILES = (

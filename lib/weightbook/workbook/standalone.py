@@ -23,9 +23,8 @@ from IPython import get_ipython
 from IPython.display import display
 
 from weightbook.workbook import controls, folders, inputs, transfer
+from weightbook.workbook.folders import MIME, WIDGET
 
-MIME = "application/vnd.weightbook.page+html"
-WIDGET = "application/vnd.jupyter.widget-view+json"
 MAX_SECONDS, MAX_BYTES = 1, 1_000_000  # of one widget's recording
 MIN_STATES, MAX_STATES = 5, 2000
 Options = list[tuple[str, Any]]  # a control's labels and values
