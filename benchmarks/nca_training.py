@@ -45,9 +45,9 @@ def report(label, picture, **options):
     began, processor = time.perf_counter(), time.process_time()
     trained = nca.train(picture, device="cpu", **options)
     seconds, processor = time.perf_counter() - began, time.process_time() - processor
-    likeness = f"IoU {trained.iou:.3f}, RMSE {trained.rmse:.3f}"
+    likeness = "" if options.get("start") else f", IoU {trained.iou:.3f}, RMSE {trained.rmse:.3f}"
     effort = f"{len(trained.losses):,} iterations, {seconds:.1f} s ({processor:.0f} s of CPU)"
-    print(f"\n{label}: {effort}, {likeness}", flush=True)
+    print(f"\n{label}: {effort}{likeness}", flush=True)
     return trained, seconds
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -241,7 +242,6 @@ def test_a_thin_string_still_joins_a_balloon_to_its_weight(tmp_path):
     assert loaded(balloon, tmp_path / "a.png")[..., 3].max(axis=1).min() > 0.5
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @given(st.integers(0, 10**6), st.sampled_from([1, 2, 3, 7, 41, 130]), st.sampled_from([1, 2, 9, 90]))
 def test_any_small_picture_gives_a_target_or_a_message(tmp_path_factory, seed, rows, columns):
     rng = np.random.default_rng(seed)
@@ -249,7 +249,7 @@ def test_any_small_picture_gives_a_target_or_a_message(tmp_path_factory, seed, r
     Image.fromarray(palette[rng.choice(3, (rows, columns), p=rng.dirichlet([0.3] * 3))]).save(
         path := tmp_path_factory.getbasetemp() / "any.png"
     )
-    with contextlib.suppress(WeightbookError):
+    with contextlib.suppress(WeightbookError), warnings.catch_warnings(action="ignore", category=UserWarning):
         target = nca.load_target(path)
         assert max(target.shape[:2]) <= 40
         assert (target[..., :3] <= target[..., 3:] + 1e-5).all()
