@@ -63,6 +63,7 @@ def torch_checkpoint(path, **options):
         "best": np.float32(0.1),
         "args": argparse.Namespace(out=path, device=torch.device("cpu"), tags={"a"}),
         "recent": collections.deque([0.5] * 16),
+        "frames": [torch.zeros(4, 5, 5)] * 500,
         "errors": [np.float64(0.5)] * 128,
         "ema": {name: 0.9 * tensor for name, tensor in model.state_dict().items()},
     }

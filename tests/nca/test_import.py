@@ -137,6 +137,16 @@ def test_any_perception_folds_into_the_step_that_torch_computes(kind):
     np.testing.assert_allclose(nca.grow(w, 1, start=x.permute(1, 2, 0).numpy())[0, 0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("expected", sorted(SAMPLES.glob("checkpoints/*.expected.png")), ids=lambda p: p.stem)
+def test_other_peoples_checkpoints_grow_what_their_own_code_grows(expected, monkeypatch):
+    """Up to orientation. With no samples in the data folder there is nothing to run."""
+    monkeypatch.undo()
+    [path] = set(expected.parent.glob(expected.name.replace("expected.png", "*"))) - {expected}
+    adults = np.stack(list(nca.read(path).adults().values()))
+    iou, rmse, _ = nca.compare(adults, np.asarray(Image.open(expected)) / 255)
+    assert ((iou > 0.7) & (rmse < 0.2)).any()
+
+
 @needs_published
 @pytest.mark.skipif(not (SAMPLES / "remaster_1.pth").exists(), reason="needs chenmingxiang110's checkpoint")
 def test_a_lizard_trained_in_pytorch_grows_upright(tmp_path):

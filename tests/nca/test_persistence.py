@@ -5,9 +5,11 @@ import pytest
 
 from organisms import constant_update, needs_published
 from weightbook import nca
+from weightbook.common import devices
 from weightbook.common.errors import WeightbookError
 from weightbook.nca import persistence, room
 from weightbook.nca.anatomy import activations, observe
+from weightbook.nca.fast import kernel
 
 SNAIL = nca.load("snail-growing")
 SMALL = nca.Budget(development_seeds=2, channels=1, choices=2, refit_iterations=0, unseen_seeds=4, until=512)
@@ -91,6 +93,16 @@ def test_a_network_with_no_room_is_enlarged_and_says_so(monkeypatch):
     assert np.array_equal(nca.grow(room.added(w, 5).weights, 60)[..., :16], nca.grow(w, 60))
     result = nca.make_persistent(w, budget, size=48)
     assert (result.success, result.method, result.weights.channels) == (True, "a larger network", 17)
+
+
+@pytest.mark.filterwarnings("ignore:NOT persistent")
+def test_under_the_plain_switch_no_kernel_takes_part(monkeypatch):
+    monkeypatch.setenv(devices.PLAIN, "1")
+    monkeypatch.delattr(kernel, "advance")
+    monkeypatch.setattr(persistence, "AGES", [88])
+    monkeypatch.setattr(persistence, "GOAL_IOU", 2)  # so that the refit runs
+    result = nca.make_persistent(SNAIL.with_rule(adult=24), nca.Budget(1, 1, 1, 1, 1, 256), size=12)
+    assert result.unseen.fate.tolist() == ["alive"]
 
 
 def test_it_says_when_it_fails(monkeypatch):

@@ -176,10 +176,10 @@ def as_array(tensor: Any, name: str) -> np.ndarray:
 
 def _rectangular(items: list | tuple) -> bool:
     """Whether nested lists are one array. A gap, such as the null that JSON has for NaN, must not hide it."""
-    try:
-        flat = np.array(items, object).flat if not any(hasattr(item, "shape") for item in items) else []
-        return any(isinstance(v, int | float) for v in flat) and not any(
-            isinstance(v, Mapping | list) for v in np.array(items, object).flat
-        )
-    except (IndexError, ValueError):
+    if any(hasattr(item, "shape") for item in items):
         return False
+    try:
+        kinds = set(map(type, np.array(items, object).flat))
+    except ValueError:
+        return False
+    return bool(kinds & {int, float}) and not kinds & {dict, list}

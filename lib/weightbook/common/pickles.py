@@ -68,7 +68,7 @@ def load_torch(content: bytes) -> Any:
 
         def load(self) -> Any:  # the old format lists each module's source, for torch to compare and patch
             storage = self.persistent_load
-            self.persistent_load = lambda key: storage(key) if key[0] == "storage" else key[1]  # type: ignore[method-assign, assignment]
+            self.persistent_load = lambda key: storage(key) if key[0] == "storage" else key[1]  # type: ignore[method-assign]
             return super().load()
 
     if content.startswith(b"PK") and b"constants.pkl" in content:  # torch would run this as TorchScript

@@ -25,7 +25,7 @@ def observe(
     states = grow(w, at, seeds, size, device=device)
     senses = kernel.senses
     if devices.plain():
-        from weightbook.nca.fast.dense import senses  # type: ignore[no-redef]
+        from weightbook.nca.fast.dense import senses
     return np.concatenate([senses(w, state) for life in states for state in life], dtype=float)
 
 

@@ -53,9 +53,13 @@ def identify(tree: Any, part: str = "") -> Contents:
     named = {
         name: arrays.as_array(leaf, name)
         for name, leaf in everything
-        if part in name and getattr(leaf, "ndim", 0) and 1 < math.prod(leaf.shape) <= MAX_NUMBERS
+        if part in name and hasattr(leaf, "ndim") and 1 < math.prod(leaf.shape) <= MAX_NUMBERS
     }
-    layers = {name: array for name, array in named.items() if not NOT_A_LAYER.search(_word(name))}
+    layers = {
+        name: array
+        for name, array in named.items()
+        if not NOT_A_LAYER.search(_word(name)) and (array.squeeze().ndim <= 2 or _taps(array) is not None)
+    }
     if len(layers) > MAX_ARRAYS:
         raise WeightbookError(f"It is over the limit of {MAX_ARRAYS} arrays. Name the automaton with part=.")
     networks = list(_networks(layers))

@@ -37,8 +37,8 @@ def swap_channels(w: Weights, a: int, b: int) -> Weights:
 def _moved(w: Weights, slopes: ArrayLike, move: Callable[[np.ndarray], np.ndarray]) -> Weights:
     """Mix W1's two blocks of slopes by the 2×2 `slopes`, and `move` each further filter like the picture."""
     blocks = w.blocks.astype(float)
-    blocks[1:3] = np.tensordot(slopes, blocks[1:3], 1)
-    rule = replace(w.rule, filters=tuple(move(np.reshape(f, (3, 3))) for f in w.rule.filters))
+    blocks[1:3] = np.tensordot(np.array(slopes), blocks[1:3], 1)
+    rule = replace(w.rule, filters=tuple(tuple(move(np.reshape(f, (3, 3))).flat) for f in w.rule.filters))
     return Weights(blocks.reshape(w.w1.shape), w.b1, w.w2, w.b2, rule)
 
 

@@ -32,9 +32,7 @@ class Imported:
     """A checkpoint, and how it was read."""
 
     weights: Weights
-    reading: Reading = field(
-        default_factory=dict
-    )  # the conventions taken; empty if the file records its rule
+    reading: Reading = field(default_factory=dict)  # the conventions taken, if any had to be found
     flaw: float | None = None  # see `search.flaw`
     tried: int = 0  # readings that were grown
     undecided: dict[str, list[Any]] = field(default_factory=dict)  # other options, which grew about as well
@@ -62,8 +60,7 @@ class Imported:
             f"That was the best of {self.tried} readings, with a flaw of {self.flaw:.2f} (0 is perfect).",
             undecided and f"These grew about as well: {undecided}.",
             others and f"Growth cannot tell this orientation from {', '.join(map(repr, others))}.",
-            self.fills
-            and "It fills its grid, so it looks right only on a grid of the size it was trained on.",
+            self.fills and "It fills its grid, so it needs a grid of the size that it was trained on.",
         ]
         return "\n".join(line for line in lines if isinstance(line, str) and line)
 
@@ -111,10 +108,7 @@ def read(
             if conventions:
                 raise WeightbookError("It records its own rule. To change that, use `Weights.with_rule`.")
             rule = Rule(**json.loads(str(tree.get("rule", "{}"))))
-            w1, b1, w2, b2 = (
-                arrays.as_array(np.asarray(tree[n]) if isinstance(tree[n], list) else tree[n], n)
-                for n in SHAPES
-            )
+            w1, b1, w2, b2 = (tree[name] for name in SHAPES)
             return Imported(ORIENTATIONS[orientation or "as read"](Weights(w1, b1, w2, b2, rule)))
         contents = identify(tree, part)
     with _blaming(source):
@@ -153,18 +147,12 @@ def _find(contents: Contents, layout: str | None, orientation: str | None, conve
             undecided.setdefault(name, []).append(option)
     # Code that feeds Linear layers, with no last bias, commonly swaps rows and columns to put channels last.
     swapped = contents.linear and contents.second.bias is None and reading.get("order") == "blocked"
-    usual = (
-        "as read"
-        if "F" in reading["sequence"]
-        else fixed.get("orientation", "transposed" if swapped else "as read")
-    )
-    orientation = orientation or usual
-    turned = {name: turn(w) for name, turn in ORIENTATIONS.items()}
-    distinct = (
-        turned if w.blocks[1:3].any() or "F" in reading["sequence"] else {orientation: turned[orientation]}
-    )
+    usual = fixed.get("orientation", "transposed" if swapped else "as read")
+    orientation = orientation or ("as read" if "F" in reading["sequence"] else usual)
+    isotropic = not {"x", "F"} & set(reading["sequence"])
+    turned = {name: turn(w) for name, turn in ORIENTATIONS.items() if name == orientation or not isotropic}
     reading |= {"orientation": orientation}
-    return Imported(turned[orientation], reading, best.flaw, len(trials), undecided, distinct, best.fills)
+    return Imported(turned[orientation], reading, best.flaw, len(trials), undecided, turned, best.fills)
 
 
 def save(weights: Weights, path: str | Path) -> Path:

@@ -81,7 +81,7 @@ def _onnx(nodes: list[dict[str, Any]], constants: dict[str, np.ndarray]) -> dict
     for node in nodes:
         op, fixed = node["op"], [constants[s] for name in node["in"] if (s := source(name)) in constants]
         feeds = [maker(name) for name in node["in"]]
-        scalars = [float(array.item()) for array in fixed if array.size == 1]
+        scalars: list[Any] = [float(array.item()) for array in fixed if array.size == 1]
         if op in ("Conv", "Gemm", "MatMul") and node["in"][1:]:
             weight = constants.get(source(node["in"][1], (*_PASSING, "Tile", "Expand")))
             if weight is not None:
@@ -96,7 +96,9 @@ def _onnx(nodes: list[dict[str, Any]], constants: dict[str, np.ndarray]) -> dict
         elif op == "LeakyRelu":
             found["negative_slope"] = node.get("alpha", 0.01)
         elif op == "Clip" and len(limits := scalars or [node.get("min"), node.get("max")]) == 2:
-            cut = [constants.get(name) for name in feeds[0]["in"][1:3]] if feeds[0]["op"] == "Slice" else []
+            cut: list[Any] = (
+                [constants.get(name) for name in feeds[0]["in"][1:3]] if feeds[0]["op"] == "Slice" else []
+            )
             part = {(0, ALPHA): "RGB", (0, ALPHA + 1): "RGBA", (): "all"}.get(tuple(np.ravel(cut).tolist()))
             if part and None not in limits and limits[0] <= 0 <= limits[1]:
                 found["graph"] = {"clip": f"{part} {limits[0]:g} {limits[1]:g}"}

@@ -7,25 +7,27 @@ adult is the same from seed to seed and from step to step. `flaw` adds up how fa
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
 from weightbook.nca.conventions import Readings
 from weightbook.nca.growth import grow, on_all_cores
 from weightbook.nca.perception import Reading
-from weightbook.nca.weights import ALPHA, SENSES, UNITS, Weights
+from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, UNITS, Weights, seed_state
 
 MAX_FLAW = 0.7  # of an organism
-MAX_RARE_FLAW, RARE = 0.45, 4  # if the filters are a guess and the reading costs this much
+MAX_RARE_FLAW, RARE = 0.55, 4  # if the filters are a guess and the reading costs this much
 MAX_FILLING_FLAW = 0.2  # if it fills its grid, and so has no outline to judge
 CLEAR_FLAW = 0.35  # ends the broad search
 MIN_MASS = 30  # cells
 MAX_WORK = 4e7  # firings of Distill's network. Work is counted, not time, so any machine takes one reading
 OVERHEAD = 7000  # of a call to `grow`, in the same unit
 BATCH = 16
-# These can make a right reading look better than it is, so a rare choice of them must win by more.
-FLATTERING = ("fire_rate", "gain", "clip", "tanh", "dropout", "adult")
+FULL_MASS = 1300  # cells. Too weak a filter shrinks an organism and steadies it, so a smaller one ranks lower
+# How much a unit of cost counts against a reading. Most for the conventions that can flatter a wrong one.
+DOUBT = dict.fromkeys(["fire_rate", "gain", "clip", "tanh", "dropout", "adult"], 0.25) | {"slopes": 0.12}
+USUAL_DOUBT = 0.07
 # These seldom decide whether anything grows, so they are tried only around the best reading.
 FINE = {
     "mask": ("after", "before"),
@@ -40,7 +42,7 @@ FINE = {
 class Trial:
     reading: Reading
     flaw: float  # infinite if it died, blew up, or overran the grid
-    handicap: float  # for how rare its conventions are
+    handicap: float  # for rare conventions, and for a small size
     fills: bool  # whether it fills its grid
     limit: float  # the most flaw that this reading may have
     work: float
@@ -85,25 +87,21 @@ def flaw(earlier: np.ndarray, adults: np.ndarray, guessed_limits: bool = False) 
 def _trial(readings: Readings, reading: Reading) -> Trial:
     """Grow one seed by stages, so that garbage costs little; and a second if the first does well."""
     w, costs = readings.weights(reading), readings.costs(reading)
-    handicap = float(
-        np.exp(sum(cost * (0.25 if name in FLATTERING else 0.07) for name, cost in costs.items()))
-    )
+    handicap = float(np.exp(sum(cost * DOUBT.get(name, USUAL_DOUBT) for name, cost in costs.items())))
     guessed = bool(costs["clip"] and w.rule.clip)
     may_fill = not any(costs.get(name) for name in ("clip", "tanh", "mask", "living", "adult", "gain"))
-    size, adult, work, now = grid_size(w), w.rule.adult, 0.0, 0
-    effort = (1 if w.rule.by_channel else w.rule.fire_rate) * w.w1.size / (SENSES * UNITS)
-    effort *= 1 + 2 * (w.rule.max_update < np.inf)
-    states: list[np.ndarray] = []
-    for step in (adult // 6, adult // 3, adult // 2, 3 * adult // 4, adult):
-        states.append(
-            x := grow(w, step, 0, size, start=states[-1] if now else None, start_step=now, device="cpu")[0, 0]
-        )
-        work, now = (
-            work + OVERHEAD * w.channels / 16 + effort * (step - now) * np.count_nonzero(x[..., ALPHA]),
-            step,
+    size, adult = grid_size(w), w.rule.adult
+    effort = (1 if w.rule.by_channel else w.rule.fire_rate) * w.w1.size / (SENSES * UNITS)  # of a cell's step
+    effort *= 1 if w.rule.max_update == np.inf else 3
+    states, work = [seed_state(size, w)], 0.0
+    for now, step in pairwise([0, adult // 6, adult // 3, adult // 2, 3 * adult // 4, adult]):
+        x = grow(w, step, 0, start=states[-1], start_step=now, device="cpu")[0, 0]
+        states.append(x)
+        work += OVERHEAD * w.channels / CHANNELS + effort * (step - now) * int(
+            np.count_nonzero(x[..., ALPHA])
         )
         living = x[..., ALPHA] > w.rule.living
-        spill = np.concatenate([living[0], living[-1], living[:, 0], living[:, -1]]).mean()
+        spill = np.concatenate([living[0], living[-1], living[:, 0], living[:, -1]]).mean()  # of the edge
         bounded = np.abs(x[..., :4]).sum() <= (12 if step < adult // 2 else 6) * living.sum()
         if not (living.any() and bounded) or (spill > 0.3 and not may_fill):
             return Trial(reading, np.inf, handicap, False, 0, work)
@@ -111,12 +109,10 @@ def _trial(readings: Readings, reading: Reading) -> Trial:
     earlier, adults = (x[None, ..., :4] for x in states[-2:])
     if w.rule.fire_rate < 1 and flaw(earlier, adults) < 2 * MAX_FLAW:
         second = grow(w, [3 * adult // 4, adult], 1, size, channels=4, device="cpu")
-        earlier, adults, work = (
-            np.vstack([earlier, second[:, 0]]),
-            np.vstack([adults, second[:, 1]]),
-            2 * work,
-        )
+        earlier, adults = np.vstack([earlier, second[:, 0]]), np.vstack([adults, second[:, 1]])
+        work *= 2
     total = flaw(earlier, adults, guessed) + 2 * spill * (not fills)
+    handicap *= np.clip(adults[0, ..., ALPHA].clip(0, 1).sum() / FULL_MASS, 0.01, 1) ** -0.5
     rare = "F" not in reading["sequence"] and sum(costs.values()) >= RARE
     limit = MAX_FILLING_FLAW if fills else MAX_RARE_FLAW if rare else MAX_FLAW
     return Trial(reading, total if total < np.inf else np.inf, handicap, fills, limit, work)
@@ -166,17 +162,18 @@ def search(readings: Readings, max_work: float = MAX_WORK) -> list[Trial]:
         while sum(trial.work for trial in trials.values()) < share * max_work:
             if not (batch := {key(reading): reading for reading in islice(new, BATCH)}):
                 return
-            trials.update(
-                zip(batch, on_all_cores(lambda r: _trial(readings, r), batch.values()), strict=True)
-            )
+            made = on_all_cores(lambda reading: _trial(readings, reading), batch.values())
+            trials.update(zip(batch, made, strict=True))
             if until_clear and ranked()[0].clear:
                 return
 
     def ranked() -> list[Trial]:
-        return sorted(trials.values(), key=lambda trial: (not trial.grows, trial.rank))
+        """A rare reading that is not good enough to take still stands in the way of a worse one."""
+        return sorted(trials.values(), key=lambda t: (t.flaw > (t.limit if t.fills else MAX_FLAW), t.rank))
 
     run(_by_cost(readings), 0.6, until_clear=True)
-    best = None
-    while best is not ranked()[0] and (best := ranked()[0]).flaw < np.inf:
+    explored: list[Trial] = []
+    while (best := ranked()[0]).flaw < np.inf and best not in explored:
+        explored.append(best)
         run(sorted(_neighbours(readings, best.reading), key=lambda r: sum(readings.costs(r).values())), 1)
     return ranked()
