@@ -180,7 +180,7 @@ def _filter(x: np.ndarray, at: int, row: int, width: int, filters: np.ndarray, k
     return total
 
 
-@njit
+@njit(_nrt=False)  # it allocates nothing, so its slices need no reference counts
 def _update(
     x: np.ndarray,
     stride: int,
@@ -207,8 +207,10 @@ def _update(
             for i in range(BLOCK):  # the last block is filled out with its last cell
                 here, to = cells[uint64(first + min(i, count - 1))] * width + lane, at + i * depth + lane
                 _perceive(x, here, stride * width, width, senses, to)
-                for k in range(len(filters)):
-                    store(senses, to + (3 + k) * width, _filter(x, here, stride * width, width, filters, k))
+            for k in range(len(filters)):
+                for i in range(count):
+                    value = _filter(x, cells[first + i] * width + lane, stride * width, width, filters, k)
+                    store(senses, at + i * depth + (3 + k) * width + lane, value)
         for unit in range(0, hidden, PANEL):
             first_layer(units, unit * BLOCK, senses, at, w1[unit * depth :], depth, b1[unit:])
         for lane in range(0, width, LANES):
@@ -223,13 +225,14 @@ def _update(
                     (first + i) * width + lane,
                     load(senses, at + i * depth + lane) + load(update, i * LANES),
                 )
-        for i in range(first, first + count):
+        for i in range(first, first + count if len(clip) or net.by_channel else 0):
             for c in range(len(clip)):
                 value, low, high = new[uint64(i * width + c)], clip[c, 0], clip[c, 1]
                 new[uint64(i * width + c)] = low if value < low else high if value > high else value
             for c in range(width if net.by_channel else 0):
                 if _mix(_mix(key ^ tags[cells[i]]) ^ c) >= threshold:
                     new[uint64(i * width + c)] = x[uint64(cells[i] * width + c)]
+        for i in range(first, first + count):
             _assign(ripe, margin, cells[uint64(i)], not new[uint64(i * width + ALPHA)] <= net.living)
 
 
