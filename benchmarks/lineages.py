@@ -1,8 +1,4 @@
-"""The article's 96-member campaign: the plain loop against the library's trainer, with no cached results.
-
-python benchmarks/lineages.py cpu      both sides in whole, at the `full` bed with fewer steps
-python benchmarks/lineages.py gpu      the whole campaign at the article's bed; the plain loop by its steps
-"""
+"""The article's 96-member campaign on a GPU: the trainer in whole, and the plain loop by its steps."""
 
 import argparse
 import tempfile
@@ -12,14 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import lineages_plain as plain
-import torch
 
 from weightbook import lineages
 from weightbook.common import devices
 from weightbook.lineages import model, text
 from weightbook.workbook import data, jobs
 
-FULL = lineages.Bed(width=32, layers=1, context=32, batch=16, steps=40, rate=3e-3, scored=2**10)
 SEEDS = [0]
 
 
@@ -35,30 +29,6 @@ def campaign(bed, train):
 
 def gains(whole, sharing):
     return f"{whole:.2f}× = {sharing:.2f}× from shared founders, {whole / sharing:.2f}× from step speed"
-
-
-def cpu(corpus, bed, out):
-    seconds = {}
-
-    def plain_loop(recipes, label):
-        for recipe in recipes:
-            took, trained = timed(plain.train, recipe, corpus)
-            seconds.setdefault(jobs.key(recipe), []).append(took)
-            yield trained
-
-    with tempfile.TemporaryDirectory() as cache:
-        trainer = lineages.Trainer(corpus, cache, "cpu")
-        warm = [lineages.founder(replace(bed, steps=2), "aleph", seed) for seed in range(1, 9)]
-        start, _ = timed(trainer, warm)
-        plain.train(warm[0], corpus)
-        fast, ours = timed(campaign, bed, trainer)
-    slow, theirs = timed(campaign, bed, plain_loop)
-    sharing = sum(map(sum, seconds.values())) / sum(times[0] for times in seconds.values())
-    gap = (ours.ledger().test - theirs.ledger().test).abs().max()
-    print(f"{bed}\nplain loop on {torch.get_num_threads()} threads, 96 members: {slow:.1f} s")
-    print(f"trainer, {len(seconds)} distinct members: {fast:.1f} s, after {start:.1f} s to start its workers")
-    print(gains(slow / fast, sharing))
-    print(f"largest difference in test bits per byte: {gap:.1e}")
 
 
 def step_time(train, bed, few, many):
@@ -97,16 +67,12 @@ def gpu(corpus, bed, out):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cpu, gpu)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=parts)
     parser.add_argument("--steps", type=int, help="steps a member")
-    parser.add_argument(
-        "--keep", type=Path, metavar="DIR", help="gpu: leave the members in a new output folder"
-    )
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the members in a new output folder")
     options = parser.parse_args()
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists, and results cached there would spoil the timing")
-    bed = FULL if options.part == "cpu" else lineages.Bed()
+    bed = lineages.Bed()
     corpus, _ = text.default_text(all(map(data.present, text.WIKITEXT)))
-    parts[options.part](corpus, replace(bed, steps=options.steps or bed.steps), options.keep)
+    gpu(corpus, replace(bed, steps=options.steps or bed.steps), options.keep)
