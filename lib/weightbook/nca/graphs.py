@@ -32,7 +32,7 @@ def flatten(tree: Any, folder: Path) -> Any:
 def _dequantise(layer: dict[str, Any]) -> dict[str, np.ndarray]:
     """The web demo's bytes: a row for each input, then the bias."""
     table = np.frombuffer(base64.b64decode(layer["data_b64"]), np.uint8)
-    centred = table.reshape(layer["in_ch"] + 1, layer["out_ch"]) / 255 - 0.5
+    centred = table.reshape(int(layer["in_ch"]) + 1, int(layer["out_ch"])) / 255 - 0.5
     return {"kernel": centred[:-1] * layer["weight_scale"], "bias": centred[-1] * layer["bias_scale"]}
 
 

@@ -19,7 +19,7 @@ from weightbook.nca.weights import ALPHA, CHANNELS, SENSES, UNITS, Weights, seed
 MAX_FLAW = 0.7  # of an organism
 MAX_RARE_FLAW, RARE = 0.55, 4  # if the filters are a guess and the reading costs this much
 MAX_FILLING_FLAW = 0.2  # if it fills its grid, and so has no outline to judge
-CLEAR_FLAW = 0.35  # ends the broad search
+CLEAR_FLAW, CLEAR_RANK = 0.35, 0.7  # these end the broad search
 MIN_MASS = 30  # cells
 MAX_WORK = 4e7  # firings of Distill's network. Work is counted, not time, so any machine takes one reading
 OVERHEAD = 7000  # of a call to `grow`, in the same unit
@@ -57,7 +57,7 @@ class Trial:
 
     @property
     def clear(self) -> bool:
-        return self.flaw <= CLEAR_FLAW and not self.fills
+        return self.flaw <= CLEAR_FLAW and self.rank <= CLEAR_RANK and not self.fills
 
 
 def grid_size(w: Weights) -> int:
