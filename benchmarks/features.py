@@ -105,7 +105,7 @@ def nca_load_target(scale, device):
     return lambda: nca.load_target(path)
 
 
-@feature("function", gpu=True)
+@feature("function")
 def nca_train(scale, device):
     """20 iterations"""
     from weightbook import nca

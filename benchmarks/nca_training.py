@@ -1,7 +1,7 @@
 """Time training beside Distill's recipe: `python benchmarks/nca_training.py [PICTURE…] [--baseline N]`.
 
 A picture is `snail`, `ring`, `thin-ring`, `snail-96`, one of the ten emoji (after `weightbook fetch nca`), or
-`emoji` for all ten. The method was tuned on the rings and on the lizard, smiley and web.
+`emoji` for all ten. The method was tuned on the thin ring, the lizard, the smiley and the web.
 """
 
 import argparse
