@@ -1,11 +1,15 @@
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from weightbook import lineages
 from weightbook.common.errors import WeightbookError
 from weightbook.lineages import readings, training
+from weightbook.workbook.intervals import student
 
 _, WEIGHTS, FULL, FLAT, _, FLOOR = lineages.ARTICLE
 POISONED = replace(FLAT, name="poisoned", stranger="book", generations=3)
@@ -73,3 +77,12 @@ def test_a_whole_reading_takes_each_claims_verdict_under_it():
     chosen = "long life", "organs distilled", "loss mixed", "stranger teaches", "drift from birth"
     assert len(table) == 32 and table.loc[chosen].tolist() == ["reproduced", "differs", "reproduced"]
     assert [readings.deciding(table[id]) for id in table] == [["loss"], ["drift"], []]
+
+
+def test_the_manuals_figures_are_those_of_the_committed_ledger():
+    root = Path(__file__).parents[2]
+    script = runpy.run_path(root / "benchmarks/lineages_readings.py")
+    manual = (root / "docs/lineages.md").read_text("utf-8").replace("−", "-")
+    for measure, rule, found in script["figures"](pd.read_json(script["LEDGER"], lines=True)):
+        for values in found.values() if rule != "none" or measure.endswith("3") else ():
+            assert "{:z.3f} [{:z.3f}, {:z.3f}]".format(*student(values)) in manual, measure
