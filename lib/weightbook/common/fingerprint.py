@@ -193,8 +193,8 @@ class _Walk:
             return kind.__name__, self.describe((value.__wrapped__, *options))
         if any(str(base.__module__).startswith(("numba.core.types", "llvmlite.ir")) for base in kind.__mro__):
             return str(value)  # a compiler's type, whose pickle varies with its use
-        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):  # its pickle holds an address
-            content = value.detach().cpu().contiguous().reshape(-1).view(sys.modules["torch"].uint8).numpy()
+        if (torch := sys.modules.get("torch")) and torch.is_tensor(value):  # its pickle holds an address
+            content = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
             about = value.dtype, value.device, value.shape, value.requires_grad
             return repr(about), self.describe((kind, content))
         return self.pickled(value, kind, maker)

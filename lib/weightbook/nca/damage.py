@@ -78,7 +78,7 @@ def recover(
         left = distance(states, twins) / np.where(fresh > 0, fresh, np.nan)  # a dead twin has nothing to lose
         measures.append((1 - left, *compare(states, twins)[:2]))
         example.append([grids[0, ..., :4] for grids in (twins, wounded, states)])
-    repair, iou, rmse = np.moveaxis(measures, 0, -1)
+    repair, iou, rmse = np.moveaxis(np.array(measures), 0, -1)
     return Recovery(repair, iou, rmse, np.array(example))
 
 

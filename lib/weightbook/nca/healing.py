@@ -65,7 +65,7 @@ class PulseTimer(Timer):
 def pulse(timer: Timer, room: Room) -> PulseTimer:
     """`timer` as a pulse. `room` is its network with one more donor."""
     return PulseTimer(
-        **vars(timer) | {"base": room.weights, "gain": 1e4, "width": PEAK * timer.threshold / 1e4},
+        **vars(replace(timer, base=room.weights, gain=1e4, width=PEAK * timer.threshold / 1e4)),
         return_unit=room.donors[-1],
         rest=REST * timer.threshold,
     )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from itertools import pairwise
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 from numba import get_num_threads, njit
@@ -65,7 +66,8 @@ class Gradient:
             ]
             self.tapes.put(tape)
             with np.errstate(over="ignore", invalid="ignore"):  # the caller sees a blow-up in the loss
-                return np.square(errors).sum() / count, *map(sum, zip(*gradients, strict=True))
+                totals: list[Any] = list(map(sum, zip(*gradients, strict=True)))
+                return np.square(errors).sum() / count, *totals
 
         loss, w1, b1, w2, b2 = (
             np.sum(part, axis=0) for part in zip(*on_all_cores(sample, range(len(starts))), strict=True)

@@ -180,7 +180,8 @@ def _filter(x: np.ndarray, at: int, row: int, width: int, filters: np.ndarray, k
     return total
 
 
-@njit(_nrt=False)  # it allocates nothing, so its slices need no reference counts
+# It allocates nothing, so its slices need no reference counts.
+@njit(_nrt=False)  # type: ignore[call-overload]
 def _update(
     x: np.ndarray,
     stride: int,
