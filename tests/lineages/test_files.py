@@ -24,6 +24,8 @@ PROSE = "A naïve line of text.\n" * 1200
         ("a.npy", lambda path: np.save(path, np.asfortranarray(BOOK).astype(">f4"))),
         ("a.pt", lambda path: torch.save({"lowest_loss": TENSOR, "arch": [64, "relu"]}, path)),
         ("a.npz", lambda path: np.savez(path, book=BOOK, steps=np.arange(9))),
+        ("a.pt", lambda path: torch.save(argparse.Namespace(book=TENSOR), path)),
+        ("a.npy", lambda path: np.save(path, {"book": BOOK})),
         ("a.json", lambda path: path.write_text(json.dumps(BOOK.tolist()))),
         ("a.safetensors", lambda path: safetensors.torch.save_file({"b": TENSOR.bfloat16()}, path)),
         ("a.pt", lambda path: torch.save(torch.nn.Parameter(TENSOR), path)),
@@ -40,13 +42,11 @@ def test_a_book_reads_the_same_however_it_was_saved(tmp_path, name, save):
 @pytest.mark.parametrize(
     ("name", "save", "message"),
     [
-        ("a.pt", lambda path: torch.save(argparse.Namespace(book=TENSOR), path), "never loaded"),
-        ("a.npy", lambda path: np.save(path, {"book": BOOK}), "never loaded"),
         ("a.pt", lambda path: torch.save({"a": TENSOR, "b": TENSOR}, path), r"'a' \(64, 4\), 'b'"),
         ("a.npy", lambda path: np.save(path, 0 * BOOK), "a.npy holds only zeros"),
         ("a.npy", lambda path: np.save(path, BOOK.T), "transposed"),
         ("a.safetensors", lambda path: path.write_bytes(b""), "damaged"),
-        ("a.csv", lambda path: path.touch(), "must end in"),
+        ("a.csv", lambda path: path.write_text("1,2,3,4\n"), "cannot be read"),
         ("a.npy", lambda path: None, "Cannot read"),
     ],
 )

@@ -59,7 +59,7 @@ PAST = {
     "pairs": lambda: stats.compare(np.zeros(2001), np.zeros(2001), RULE),
     "simulated studies": lambda: stats.power([0, 1], 8, 0, RULE, studies=10_001),
     "text file": lambda: lineages.read_text(sparse("a.txt", 64)),
-    "book file": lambda: lineages.load_book(sparse("a.npy", 256)),
+    "book file": lambda: lineages.load_book(sparse("a.npy", 128)),
     "tensor of a book": lambda: lineages.load_book(endless_tensor()),
     "rows of a book": lambda: lineages.consensus([np.ones((2049, 4))]),
     "model": lambda: lineages.Bed(width=2048, layers=48, context=1024),

@@ -12,7 +12,7 @@ from weightbook.common import arrays, files
 from weightbook.common.errors import WeightbookError
 from weightbook.lineages.books import checked, unit_rows
 
-MAX_BYTES = 256 * 2**20
+MAX_BYTES = 128 * 2**20
 # A name that says "book": `head.book`, `codebook.weight`, or vector-quantize-pytorch's `_codebook.embed`.
 NAMED = re.compile(r"book(\.weight|\.embed)?$", re.IGNORECASE)
 
