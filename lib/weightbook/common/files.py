@@ -31,17 +31,17 @@ def write(path: str | Path, content: str | bytes) -> Path:
     return path
 
 
-def read(path: str | Path, most_bytes: int) -> bytes:
+def read(path: str | Path, max_bytes: int) -> bytes:
     """A user's file, refused if it is larger than its kind can reasonably be."""
-    too_large = WeightbookError(f"{path} is over the limit of {most_bytes // 2**20} MiB for such a file.")
+    too_large = WeightbookError(f"{path} is over the limit of {max_bytes // 2**20} MiB for such a file.")
     try:
         with Path(path).expanduser().open("rb") as file:
-            if os.fstat(file.fileno()).st_size > most_bytes:
+            if (size := os.fstat(file.fileno()).st_size) > max_bytes:
                 raise too_large
-            content = file.read(most_bytes + 1)  # a pipe does not know its size
+            content = file.read(size or max_bytes + 1)  # a pipe does not know its size
     except OSError as error:
         raise WeightbookError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(content) > most_bytes:
+    if len(content) > max_bytes:
         raise too_large
     return content
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ Lessons = Callable[[float, np.random.Generator], dict[int, np.ndarray]]
 class Distill:
     """The recipe of Mordvintsev et al. (2020), which is the baseline."""
 
-    optimiser: ClassVar[type] = Adam
+    optimiser: ClassVar[Any] = Adam
     iterations: int = 4000
     batch: int = 8
     max_steps: int = ADULT  # of a rollout
