@@ -32,7 +32,7 @@ def test_the_shipped_worlds_are_the_registered_ones_and_no_studies_share_seeds()
     assert PLAN.sha256[:16] in PLAN.label(PLAN.analysis, first_test())
 
 
-@pytest.mark.parametrize("name", ["04_plasticity_nulls"])
+@pytest.mark.parametrize("name", ["04_plasticity_nulls", "05_plasticity_controls"])
 def test_neither_registration_has_changed_since_the_reference_run(name):
     claims = json.loads(shipped(f"outputs/reference/{name}/results.json").read_text("utf-8"))["claims"]
     notes = [claim["note"] for claim in claims if claim["kind"] != "measure"]
