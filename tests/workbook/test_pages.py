@@ -121,3 +121,22 @@ def test_bad_tex_and_odd_file_names_stay_text(tmp_path, read_offline):
     site.write_front()
     page = read_offline(site.front)
     assert page.get_by_role("link", name='<b>"#1.gif').count() == 1
+
+
+OLDER = pytest.mark.xfail(reason="made by 0.2.0, under the article's first readings", strict=True)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(p, marks=[OLDER] * p.name.startswith(("06", "07")), id=p.stem) for p in catalogue.find()],
+)
+def test_a_reference_was_made_by_its_notebooks_code(path):
+    def code(notebook):
+        own = (
+            cell
+            for cell in notebook.cells
+            if not {"setup", "injected-parameters"} & {*cell.metadata.get("tags", ())}
+        )
+        return [cell.source for cell in own if cell.cell_type == "code"]
+
+    assert code(catalogue.read(REFERENCE / path.stem / path.name)) == code(catalogue.read(path))

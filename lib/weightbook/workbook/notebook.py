@@ -245,7 +245,7 @@ def start(
         if cell.startswith("# Parameters\n"):  # papermill's, which only warns of a misspelt name
             refuse_unknown(assigned(cell), settings.model_fields)
     mount_drive(variables.get(parameter) for parameter in settings.model_fields)
-    file_parameters = [parameter for parameter, kind in settings.model_fields.items() if OWN in kind.metadata]
+    file_parameters = [p for p, kind in settings.model_fields.items() if OWN in kind.metadata or p == own]
 
     def uploads() -> dict[str, Path]:
         return {p: path for p in file_parameters if (path := inputs.uploaded(name, variables, p))}
