@@ -1,6 +1,6 @@
 """The article's 96-member campaign on a CPU, under this library and under an earlier release.
 
-git worktree add /tmp/earlier COMMIT && python benchmarks/lineages_campaign.py /tmp/earlier/lib
+git worktree add ../earlier COMMIT && python benchmarks/lineages_campaign.py ../earlier/lib
 
 Both train the same members at the same time, each in one process with an empty job cache, after a warm-up
 that compiles the kernels. Times are processor seconds. The beds are `full`'s, now and in 0.2.0, cut short.
