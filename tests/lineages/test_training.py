@@ -132,15 +132,16 @@ def test_company_changes_no_bit_of_a_member(bed, corpus):
         np.testing.assert_equal(together.weights, training.train(recipe, corpus).weights)
 
 
-def test_the_trainer_stores_each_member_as_a_job(bed, corpus, device, tmp_path, monkeypatch):
+def test_the_trainer_stores_each_member_as_a_job(bed, corpus, device, tmp_path):
     recipes = [lineages.founder(bed, "aleph", seed) for seed in (*range(10), 0)]
     first = lineages.Trainer(corpus, tmp_path, device)(recipes)
     assert len(list(tmp_path.iterdir())) == 10
     assert [each.test for each in first] == pytest.approx(
         [plain_train(r, corpus).test for r in recipes], abs=0.02
     )
-    monkeypatch.setattr(training, "_learner", None)  # so that training again would fail
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
     assert lineages.Trainer(corpus, tmp_path, device)(recipes[3:4])[0].test == first[3].test
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == written
 
 
 def test_a_frozen_book_stays_and_a_free_one_moves(bed, corpus):
