@@ -27,7 +27,7 @@ def test_the_widgets_in_a_browser_and_the_download_has_every_change(lab):
 
     def downloaded():
         with page.expect_download() as download:
-            output.get_by_role("link", name="Download").click()
+            output.get_by_role("link", name=".wbm").click()
         return reader.load(download.value.path())
 
     expect(output).to_contain_text("Answer: card_arrival")

@@ -1,3 +1,4 @@
+import json
 import os
 
 import numpy as np
@@ -35,6 +36,14 @@ def test_what_would_need_a_pickle_is_refused(value, tmp_path):
     with pytest.raises(WeightbookError, match="cannot be stored"):
         store.save(tmp_path / "a.npz", value)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("named", [["os", "system"], ["weightbook.__main__", "main"]])
+def test_a_stored_file_runs_nothing_that_it_names(named, tmp_path):
+    outline = json.dumps({"dataclass": [*named, {"dict": []}]}).encode()
+    np.savez(tmp_path / "a.npz", outline=np.frombuffer(outline, np.uint8))
+    with pytest.raises(WeightbookError, match="not written by Weightbook"):
+        store.load(tmp_path / "a.npz")
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_no_part(tmp_path, monkeypatch):

@@ -99,7 +99,6 @@ class Site:
     def write_references(self) -> None:
         for name, (run, notebook) in self.references.items():
             about = f"Our reference run: {run.profile} profile, on {run.source}."
-            about += " Release 0.2.0 made it; the notebook has since gained more tests." * (run.format == 1)
             around = self._around(name, "../../", "../{0}/{0}.html".format)
             files.write(
                 self.out / self.shelf / name / f"{name}.html", pages.render(notebook, name, about, around)

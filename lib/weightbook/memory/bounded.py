@@ -13,10 +13,9 @@ import numpy as np
 from weightbook.common import devices, files
 from weightbook.common.errors import WeightbookError, whole_number
 from weightbook.memory import correcting, fitting, notices, reader, wbm, words
-from weightbook.memory.checks import check_label, check_text, checked
+from weightbook.memory.checks import Example, check_label, check_text, checked
 from weightbook.memory.fast import links
 
-Example = tuple[str, str]  # text, label
 FEW = 10  # examples under one in this many of those learnt before are taken as corrections, with no new fit
 BATCH = 1024  # texts hashed at a time
 

@@ -7,6 +7,8 @@ import numpy as np
 from weightbook.common.errors import WeightbookError
 from weightbook.memory.reader import MAX_LABEL, MAX_TEXT
 
+Example = tuple[str, str]  # text, label
+
 
 def check_text(text: str, blank: bool = False) -> None:
     if not isinstance(text, str):
@@ -28,11 +30,9 @@ def check_label(label: str) -> None:
         raise WeightbookError(f"A label may have {MAX_LABEL} bytes; {label!r:.60} has {length:,}.")
 
 
-def checked(
-    examples: Iterable[tuple[str, str]], places: Iterable[int] = (), place: str = "Example"
-) -> list[tuple[str, str]]:
+def checked(examples: Iterable[Example], places: Iterable[int] = (), place: str = "Example") -> list[Example]:
     """The examples as pairs, or an error that names the one refused: by count, or by its `places`."""
-    pairs, seen = list[tuple[str, str]](), set[str]()
+    pairs, seen = list[Example](), set[str]()
     for example in examples:
         try:
             if not isinstance(example, (tuple, list, np.ndarray)) or len(example) != 2:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from weightbook.common import tables
 from weightbook.common.errors import WeightbookError
-
-Example = tuple[str, str]  # text, label
+from weightbook.memory.checks import Example
 
 MAX_BYTES = 2**28
 NAMES = {

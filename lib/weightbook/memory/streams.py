@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weightbook.memory import reader
+from weightbook.memory.checks import Example
 from weightbook.memory.organs import Episode
-from weightbook.memory.reading import Example
 from weightbook.workbook import data
 
 CLINC150 = "clinc150/data_full.json"

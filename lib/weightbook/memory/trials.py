@@ -9,8 +9,8 @@ import numpy as np
 from weightbook.common.errors import WeightbookError
 from weightbook.memory import notices, reader, streams, wbm
 from weightbook.memory.bounded import BoundedMemory
-from weightbook.memory.checks import checked
-from weightbook.memory.reading import Example, numbered_examples
+from weightbook.memory.checks import Example, checked
+from weightbook.memory.reading import numbered_examples
 from weightbook.workbook import intervals
 
 NEARLY = 0.02  # of accuracy: a budget is enough when the best that was tried gains no more than this

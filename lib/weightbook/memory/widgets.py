@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import ipywidgets as ui
 
@@ -150,7 +151,6 @@ class Teacher(ui.VBox):
         state = f"{len(labels):,} labels; the examples have {len(self._start.stream.labels):,}."
         if budget in self._start.rights:
             state += f" This budget scored <b>{self._start.rights[budget].mean():.1%}</b> on held-out texts."
-        name, url = trials.file_name(memory), transfer.data_url(memory.to_bytes())
-        link = f'<a download="{name}" href="{url}" style="text-decoration:underline">Download {name}</a>'
+        link = transfer.links({Path(trials.file_name(memory)): transfer.data_url(memory.to_bytes())})
         bars = _bars({"file": memory.status()["parts"]}, round(1.02 * budget), budget)
-        self._file.value = f"<div>{state}</div>{bars}<div>{link}</div>"
+        self._file.value = f"<div>{state}</div>{bars}<div>Download {link}</div>"

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weightbook.common.errors import whole_number
-from weightbook.nca.anatomy import activations, observe
+from weightbook.nca.anatomy import observe
 from weightbook.nca.growth import grow
 from weightbook.nca.measures import compare, evaluate
 from weightbook.nca.persistence import SETTLED, Persistent
-from weightbook.nca.room import Room
+from weightbook.nca.room import Room, recorded_units
 from weightbook.nca.timer import Timer
 from weightbook.nca.weights import Weights
 
@@ -88,9 +88,7 @@ def make_healing(lasting: Persistent, original: Weights, seed: int = 0, size: in
         return float(np.nan_to_num(rmse + 1 - iou, nan=2).mean())
 
     senses = observe(timer.base, range(0, original.rule.adult + 1, 4), development[:2], size)
-    units = activations(timer.base, senses[::3])
-    units = np.column_stack([units, np.ones(len(units))])
-    inverse = np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(units.shape[1]))
+    _, inverse = recorded_units(timer.base, senses[::3])
     room = Room(timer.base, timer.coordinate, tuple(timer.donors), inverse)
     best = min((pulse(timer, room.without(unit)) for unit in room.cheapest(CHOICES)), key=fault)
     result = replace(

@@ -58,7 +58,7 @@ class Evaluation:
     rmse: np.ndarray
     mass: np.ndarray
     maturity: np.ndarray  # (seed): the first step, tried every 8, that resembles the reference; else NaN
-    fate: np.ndarray  # (seed): alive, extinct or non-finite at the last step
+    fate: np.ndarray  # (seed): see `growth.fate`; at the last step
 
     @classmethod
     def join(cls, parts: Sequence["Evaluation"]) -> "Evaluation":

@@ -1,4 +1,4 @@
-"""What the report expected of each edit to its gecko, and what it saw, retold. The edits are Astra's."""
+"""What the report expected of each edit to its gecko, and what it saw, retold."""
 
 from typing import NamedTuple
 

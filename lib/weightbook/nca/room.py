@@ -60,6 +60,12 @@ def _firmest_hidden(q: np.ndarray) -> int:
     return FIRST_HIDDEN + int(np.abs(q[FIRST_HIDDEN:]).argmax())
 
 
+def recorded_units(w: Weights, senses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The units' activations with a constant beside them, and the `inverse` that a `Room` needs of those."""
+    units = np.column_stack([activations(w, senses), np.ones(len(senses))])
+    return units, np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(w.units + 1))
+
+
 def keeps_relations(w: Weights, states: np.ndarray) -> bool:
     """Whether channels can stay in a linear relation. Dropout, tanh and a clip that is reached break it."""
     low, high = np.transpose(w.rule.clip or [(-np.inf, np.inf)])
@@ -84,8 +90,7 @@ def free_channel(w: Weights, senses: np.ndarray) -> Callable[[int], Room]:
             coordinate = Coordinate(channel, {}, w.channels)
             tied = tied.with_arrays(*confine(tied, coordinate.projection))
             tied = tied.with_rule(first_cell=seed @ coordinate.projection)
-        units = np.column_stack([activations(tied, senses), np.ones(len(senses))])
-        inverse = np.linalg.inv(units.T @ units / len(units) + 1e-6 * np.eye(w.units + 1))
+        units, inverse = recorded_units(tied, senses)
         layer = np.vstack([tied.w2, tied.b2])
         layer = layer + inverse @ (units.T @ (updates @ coordinate.projection - units @ layer)) / len(units)
         return Room(tied.with_arrays(tied.w1, tied.b1, layer[:-1], layer[-1]), coordinate, (), inverse)

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_hex
 
 from weightbook.plasticity.live import LiveWorld
+from weightbook.plasticity.stats import mean_interval
 from weightbook.plasticity.when import ORDINARY, Design, Point
 from weightbook.plasticity.world import World
-from weightbook.workbook.intervals import student
 
 Measure = Callable[[Point], np.ndarray]  # one number a seed; NaN for a lost world
 COLOURS = mpl.colormaps["PuOr"]
@@ -25,13 +25,9 @@ def column_name(switch: str | int) -> str:
     return words.get(switch, switch) if isinstance(switch, str) else f"every\n{switch}"
 
 
-def _mean(values: np.ndarray) -> tuple[float, float, float]:
-    return student(values[~np.isnan(values)])
-
-
 def _cell(values: np.ndarray, limit: float, form: str) -> tuple[str, str, str]:
     """The text, its colour, and the colour behind it. A star marks a 95% interval that excludes 0."""
-    mean, low, high = _mean(values)
+    mean, low, high = mean_interval(values)
     if np.isnan(mean):
         return "–", "black", "#DDDDDD"
     text = format(mean, form) + "*" * (low > 0 or high < 0)
@@ -65,7 +61,7 @@ def heat(axes: Sequence[Axes], design: Design, measure: Measure, label: str, lim
 
 def line(ax: Axes, names: Sequence[Any], values: Sequence[np.ndarray], **style: Any) -> None:
     """Means over seeds with 95% intervals, at evenly spaced `names`. Each line is set a little aside."""
-    mean, _, high = np.transpose([_mean(seeds) for seeds in values])
+    mean, _, high = np.transpose([mean_interval(seeds) for seeds in values])
     places = np.arange(len(names))
     ax.errorbar(places + 0.06 * len(ax.containers), mean, high - mean, marker="o", ms=4, capsize=2, **style)
     ax.set_xticks(places, map(str, names))
