@@ -7,13 +7,16 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
+from weightbook import nca
 from weightbook.common import files
 from weightbook.memory import streams
 
 ROOT = files.shipped("")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOT_HERE = "fetch|--profile|--cluster|ITERATIONS"  # the network, a scheduler, or many minutes
+START = "from weightbook.workbook import notebook; run = notebook.start('mine', {}, uses_gpu=False)"
 
 
 def blocks(page, language):
@@ -24,7 +27,9 @@ def blocks(page, language):
 @pytest.fixture
 def folder(tmp_path):
     shutil.copy(ROOT / "data/snail.png", tmp_path / "cat.png")
-    shutil.copy(ROOT / "notebooks/06_exp014_lineages.ipynb", tmp_path / "novel.txt")
+    shutil.copy(ROOT / "notebooks/06_exp014_lineages.ipynb", tmp_path / "novel.txt")    w = nca.load("snail-growing")
+    layers = {"fc0.weight": w.w1.T, "fc0.bias": w.b1, "fc1.weight": w.w2.T, "fc1.bias": w.b2}
+    torch.save({name: torch.tensor(array) for name, array in layers.items()}, tmp_path / "model.pth")
     np.save(tmp_path / "my_book.npy", np.random.default_rng(0).normal(size=(64, 4)))
     (tmp_path / "mine.csv").write_text(
         "seed,on,off\n" + "".join(f"{n},0.0{n},0.0{9 - n}\n" for n in range(9))
@@ -38,7 +43,7 @@ def folder(tmp_path):
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_the_python_of_a_page_runs(page, shell, folder):
-    shell(folder, sys.executable, "-c", "\n".join(blocks(page, "python")))
+    shell(folder, sys.executable, "-c", "\n".join([START, *blocks(page, "python")]))
 
 
 def commands():
