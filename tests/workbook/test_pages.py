@@ -123,13 +123,7 @@ def test_bad_tex_and_odd_file_names_stay_text(tmp_path, read_offline):
     assert page.get_by_role("link", name='<b>"#1.gif').count() == 1
 
 
-OLDER = pytest.mark.xfail(reason="made by 0.2.0, under the article's first readings", strict=True)
-
-
-@pytest.mark.parametrize(
-    "path",
-    [pytest.param(p, marks=[OLDER] * p.name.startswith(("06", "07")), id=p.stem) for p in catalogue.find()],
-)
+@pytest.mark.parametrize("path", catalogue.find(), ids=lambda path: path.stem)
 def test_a_reference_was_made_by_its_notebooks_code(path):
     def code(notebook):
         own = (
