@@ -1,6 +1,7 @@
-"""`sync_reference.py [FOLDER [NAME…]]`: bring these notebooks' runs into `outputs/reference/`, and rewrite
-its `README.md`, and the findings in the project's README."""
+"""`sync_reference.py [FOLDER [NAME…]]`: bring these notebooks' runs into `outputs/reference/`, and their
+ledgers into `outputs/ledgers/`. Then rewrite the reference's `README.md`, and the findings in the project's."""
 
+import gzip
 import re
 import sys
 from pathlib import Path
@@ -54,5 +55,8 @@ if __name__ == "__main__":
         kept = {path.name: files.sha256(files.write(REFERENCE / path.stem / path.name, text))}
         run = run.model_copy(update={"files": kept, "parameters": run.parameters | {"OUT": OUT}})
         run.write(REFERENCE / path.stem)
+        for ledger in source.glob("ledger.*"):
+            packed = gzip.compress(ledger.read_bytes(), mtime=0)
+            files.write(REFERENCE.with_name("ledgers") / f"{path.stem}{ledger.suffix}.gz", packed)
     for path, content in derived().items():
         files.write(path, content)
