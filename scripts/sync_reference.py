@@ -1,5 +1,5 @@
 """`sync_reference.py [FOLDER [NAME…]]`: bring these notebooks' runs into `outputs/reference/`, and their
-ledgers into `outputs/ledgers/`. Then rewrite the reference's `README.md`, and the findings in the project's."""
+ledgers into `outputs/ledgers/`. Then rewrite the reference's `README.md`, and the project's findings."""
 
 import gzip
 import re

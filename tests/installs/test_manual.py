@@ -27,7 +27,8 @@ def blocks(page, language):
 @pytest.fixture
 def folder(tmp_path):
     shutil.copy(ROOT / "data/snail.png", tmp_path / "cat.png")
-    shutil.copy(ROOT / "notebooks/06_exp014_lineages.ipynb", tmp_path / "novel.txt")    w = nca.load("snail-growing")
+    shutil.copy(ROOT / "notebooks/06_exp014_lineages.ipynb", tmp_path / "novel.txt")
+    w = nca.load("snail-growing")
     layers = {"fc0.weight": w.w1.T, "fc0.bias": w.b1, "fc1.weight": w.w2.T, "fc1.bias": w.b2}
     torch.save({name: torch.tensor(array) for name, array in layers.items()}, tmp_path / "model.pth")
     np.save(tmp_path / "my_book.npy", np.random.default_rng(0).normal(size=(64, 4)))
