@@ -1,5 +1,6 @@
 import shutil
 import sys
+import zipfile
 
 import pytest
 from distributed import LocalCluster
@@ -28,10 +29,13 @@ def test_a_wheel_runs_every_notebook_and_each_page_is_clean_in_a_browser(from_wh
         assert read_offline(from_wheel / name / f"{name}.html").locator("img").count() >= 2
 
 
-def test_pip_install_from_git_runs_every_notebook(shell, install, same_claims, tmp_path):
+def test_pip_install_from_git_gives_the_files_of_the_wheel(shell, install, wheel, same_claims, tmp_path):
     tools = install(tmp_path / "env", f"git+{ROOT.as_uri()}")
-    shell(tmp_path / "empty", tools / "weightbook", "run", "--device", "cpu")
-    same_claims(tmp_path / "empty/outputs/runs")
+    [packages], archive = tools.parent.glob("lib/*/site-packages"), zipfile.ZipFile(wheel)
+    ours = [name for name in archive.namelist() if name.startswith("weightbook/")]
+    assert ours and [name for name in ours if (packages / name).read_bytes() != archive.read(name)] == []
+    shell(tmp_path / "empty", tools / "weightbook", "run", "01", "--device", "cpu")
+    same_claims(tmp_path / "empty/outputs/runs", NAMES[1])
 
 
 @pytest.mark.parametrize("name", NAMES)
