@@ -35,6 +35,7 @@ def assert_same_gradients(w, starts, steps, target, earlier=None):
 def test_gradients_are_autograds_with_cells_dying_and_at_the_border(seed, rows, columns, steps):
     starts = np.stack([scattered(seed + k, rows, columns, 0.3) for k in range(3)])
     targets = {t: scattered(seed + t, rows, columns, 1)[..., :4] for t in range(steps, 0, -1 - seed % 3)}
+    targets[steps][0, 0, seed % 4] = np.nan
     assert_same_gradients(random_weights(seed), starts, steps, targets.pop(steps), targets)
 
 
@@ -84,7 +85,7 @@ def test_gaps_are_filled_only_where_growth_has_no_direct_way():
     def young_alpha(picture):
         lesson = METHODS["soap"].lessons(nca.on_grid(picture))(1, np.random.default_rng(0))
         assert np.array_equal(lesson[max(lesson)][..., 3] > 0.1, nca.on_grid(picture)[..., 3] > 0.1)
-        return lesson[min(lesson)][36, 36:43, 3]
+        return lesson[min(step for step in lesson if step > 4)][36, 36:43, 3]
 
     comb = np.ones((21, 21, 4), np.float32)
     comb[:, 11::2] = 0

@@ -43,6 +43,7 @@ def test_03_saves_an_organism_that_lasts(out):
     [edited] = out.glob("03*/*-persistent.safetensors")
     original = edited.with_stem(edited.stem.removesuffix("-persistent"))
     assert nca.evaluate(nca.load(edited), nca.load(original), [0]).passed.all()
+    assert set(nca.fate(nca.grow(nca.load(original), 16, range(1000), size=33)).flat) == {"alive"}
     assert Image.open(next(out.glob("03*/*.gif"))).n_frames > 40
 
 

@@ -22,7 +22,8 @@ def autograd(
     """Run `starts` for `keys` (batch, step), and compare RGBA with `targets` at the end.
 
     `earlier` holds further targets, by the step after which each applies. Returns the mean squared error over
-    all of them, the final states, and the error's gradient for w1, b1, w2 and b2.
+    all of them, the final states, and the error's gradient for w1, b1, w2 and b2. A NaN in a target asks for
+    nothing.
     """
     import torch
 
@@ -34,7 +35,8 @@ def autograd(
     for step, key in enumerate(torch.tensor(keys.T), start=1):
         x = definition.step(x, arrays, key, tags, firing.threshold(rule.fire_rate), rule)
         if step in wanted:
-            errors.append((x[..., :4] - torch.tensor(wanted[step])).square().mean())
+            target = torch.tensor(wanted[step])
+            errors.append(torch.where(target.isnan(), 0, x[..., :4] - target).square().mean())
     loss = torch.stack(errors).mean()
     return loss.item(), x.detach().numpy(), [g[0].numpy() for g in torch.autograd.grad(loss, arrays)]
 

@@ -93,6 +93,9 @@ class SecondOrder(Distill):
 
         Growth passes only through living cells. Where the picture offers no direct way to all its parts, as
         in a ring, a young organism is asked to fill the gaps too, and then to let them fade.
+
+        The first cell is asked to stay opaque. A dead organism gives no gradient, so nothing else would stop
+        that cell from fading at once and relying on a neighbour, which now and then does not fire.
         """
         alpha = goal[..., ALPHA]
         body = alpha > LIVING
@@ -101,12 +104,14 @@ class SecondOrder(Distill):
         goal[alpha == 0, ALPHA] = self.empty
         reach = int(np.abs(_offsets(goal))[:, body].max())
         grown = int(np.clip(2 * reach, 24, ADULT - 16))  # a cell fires every other step
-        targets, youth = [goal] * (self.max_steps + 1), {}
+        infant = np.full_like(goal, np.nan)
+        infant[len(goal) // 2, len(goal) // 2, ALPHA] = 1
+        targets, youth = [goal] * (self.max_steps + 1), dict.fromkeys((1, 2, 4), infant)
         if (gaps := _gaps(body, reach)).any():
             fading = np.interp(range(self.max_steps + 1), [grown, min(grown + 24, ADULT)], [0.6, self.empty])
             targets = [_at_least(goal, np.where(gaps, level, self.empty)) for level in fading]
             distance = np.hypot(*_offsets(goal))[..., None]
-            youth = {step: targets[0] * (distance <= 0.6 * step) for step in (12, 24)}
+            youth |= {step: targets[0] * (distance <= 0.6 * step) for step in (12, 24)}
 
         def lesson(done: float, rng: np.random.Generator) -> dict[int, np.ndarray]:
             steps = round(np.interp(done, [0.4, 0.8], [grown + 16, self.max_steps])) - int(rng.integers(17))

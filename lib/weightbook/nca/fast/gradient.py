@@ -95,7 +95,8 @@ def _spread(pull: np.ndarray, at: int, row: int, senses: np.ndarray, start: int)
 def _error(grid: np.ndarray, target: np.ndarray) -> np.ndarray:
     error = np.empty(target.shape, np.float32)
     for row, column, channel in np.ndindex(target.shape):
-        error[row, column, channel] = grid[row + 1, column + 1, channel] - target[row, column, channel]
+        wanted = target[row, column, channel]
+        error[row, column, channel] = 0 if np.isnan(wanted) else grid[row + 1, column + 1, channel] - wanted
     return error
 
 
