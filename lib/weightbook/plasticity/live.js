@@ -41,7 +41,7 @@ function drawMap(canvas, frame, organisms) {
 }
 
 function drawChart(canvas, title, lines, history) {
-  const pen = penOf(canvas), { width, height } = canvas, left = 40, top = 34, bottom = height - 16;
+  const pen = penOf(canvas), { width, height } = canvas, left = 52, top = 34, bottom = height - 16;
   const level = (row, [, name, from, to]) => (row[name] - from) / (to - from || 1);
   const values = lines.flatMap((line) => history.filter((row) => row[line[1]] !== null).map((row) => level(row, line)));
   const low = Math.min(0, ...values), high = Math.max(1e-9, ...values);
@@ -50,9 +50,10 @@ function drawChart(canvas, title, lines, history) {
   pen.fillRect(0, 0, width, height);
   pen.fillStyle = "black";
   pen.fillText(title, left, 12);
-  pen.fillText(short(high), 0, top + 6);
-  pen.fillText(short(low), 0, bottom);
+  pen.fillText(short(high), 3, top + 6);
+  pen.fillText(short(low), 3, bottom);
   pen.fillText(`ticks ${short(first)} to ${short(last)}`, left, height - 3);
+  if (first === last) pen.fillText("Press Play to draw this.", left, (top + bottom) / 2 + 4);
   let at = left;
   lines.forEach((line, number) => {
     const [label, name] = line;
