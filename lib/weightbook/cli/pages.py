@@ -17,6 +17,7 @@ from weightbook.workbook.claims import Claim
 from weightbook.workbook.folders import MIME
 
 PICTURES = ("image/png", "image/jpeg", "image/gif")
+FINISHED_BAR = re.compile(r"(?m)^.*100%\|.*\| \d+/\d+ \[.*\n?")
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True, trim_blocks=True
 )
@@ -114,9 +115,8 @@ def render(
             if kind in data:
                 return markdown(data[kind]) if kind in ("text/markdown", "text/latex") else Markup(data[kind])
         text = output.get("text") or "\n".join(output.get("traceback", ())) or data.get("text/plain", "")
-        return Markup('<pre class="{}">{}</pre>').format(
-            output.get("name", output.output_type), strip_ansi(text)
-        )
+        text, kind = FINISHED_BAR.sub("", strip_ansi(text)), output.get("name", output.output_type)
+        return Markup('<pre class="{}">{}</pre>').format(kind, text) if text.strip() else Markup()
 
     cells: list[dict[str, Any]] = []
     for cell in (cell for cell in notebook.cells if "setup" not in cell.metadata.get("tags", ())):

@@ -31,7 +31,7 @@ def summary(rows: pd.DataFrame, *by: str) -> HTML:
 
 def parts(rows: Mapping[str, Mapping[str, int]], limit: int, title: str) -> None:
     """Stacked bytes. Bars are cut a little past the limit, and labelled with their whole length."""
-    table, end = pd.DataFrame(rows).T.iloc[::-1, ::-1], 1.25 * limit
+    table, end = pd.DataFrame(rows).T.iloc[::-1], 1.25 * limit
     axes = table.plot.barh(stacked=True, width=0.7, figsize=(8, 1.3 + 0.35 * len(rows)), xlim=(0, end))
     for row, total in enumerate(table.sum(axis=1)):
         axes.text(1.01 * end, row, f"{'→ ' * int(total > end)}{total:,}", va="center")
@@ -74,6 +74,7 @@ def losses(readings: Mapping[str, Mapping[str, np.ndarray]], title: str) -> None
 def _accuracy_by_bytes(axes: Axes, xlabel: str, ylabel: str) -> None:
     axes.set(xscale="log", xlabel=xlabel, ylabel=ylabel, ylim=(-0.02, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.tick_params("x", which="minor", labelbottom=False)
 
 
 def by_budget(found: trials.Assessment) -> None:

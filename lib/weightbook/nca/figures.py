@@ -12,6 +12,8 @@ from weightbook.common import files
 from weightbook.nca.growth import fate, grow, picture
 from weightbook.nca.weights import Weights
 
+BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 2}  # of a word over a picture
+
 
 def channel_names(count: int) -> list[str]:
     return ["red", "green", "blue", "alpha", *(f"hidden {k}" for k in range(4, count))]
@@ -35,7 +37,7 @@ def gallery(
     for (r, c), axis in np.ndenumerate(axes):
         axis.imshow(picture(states[r, c]))
         if (outcome := str(fate(states[r, c]))) != "alive":
-            axis.text(0.5, 0.5, outcome, ha="center", va="center", color="#666666", transform=axis.transAxes)
+            axis.text(0.5, 0.5, outcome, ha="center", va="center", bbox=BACKING, transform=axis.transAxes)
         axis.set(xticks=[], yticks=[])
         axis.spines[:].set(visible=True, color="#dddddd")
         axis.set_title("" if r else columns[c], parse_math=False)

@@ -125,19 +125,24 @@ class Claim(Record):
         return number(reading.measured, digits) + (f" [{ends[0]}, {ends[1]}]" if len(ends) == 2 else "")
 
     def summary(self) -> str:
-        """One line: the verdict, the reference's, and the figure."""
+        """The verdict, the reference's, the figure under each reading, and why it is inconclusive."""
         beside = f" (reference run: {self.reference})" if self.reference else ""
-        return (f"{self.verdict}{beside}: " if self.verdict else "") + self.row()["measured"]
+        gap = "\n        " * (len(self.readings) > 1)
+        why = "; ".join(
+            dict.fromkeys(r.why for r in self.readings if r.why and self.verdict == "inconclusive")
+        )
+        figures = gap + self.row(gap)["measured"] + f"{gap or ' '}({why})" * bool(why)
+        return (f"{self.verdict}{beside}: " if self.verdict else "") + figures
 
-    def row(self) -> dict[str, str]:
-        """The claim as the cells of a table."""
+    def row(self, between: str = "; ") -> dict[str, str]:
+        """The claim as the cells of a table. `between` parts its readings."""
         each = (f"{r.name}: {self.figure(r)}" + f", {r.verdict}" * bool(r.verdict) for r in self.readings)
         remarks = [*(r.why for r in self.readings if self.verdict == "inconclusive"), self.note]
         return {
             "claim": self.statement,
             "verdict": self.verdict or "–",
             "reference": self.reference or "",
-            "measured": "; ".join(each) if len(self.readings) > 1 else self.figure(self),
+            "measured": between.join(each) if len(self.readings) > 1 else self.figure(self),
             "reported": self.reported if isinstance(self.reported, str) else number(self.reported),
             "rule": self.rule,
             "basis": self.basis,
@@ -245,11 +250,11 @@ def tally(claims: Iterable[Claim]) -> str:
     return "; ".join(parts) or "no claims"
 
 
-def tables(claims: Iterable[Claim]) -> dict[str, dict[str, dict[str, str]]]:
+def tables(claims: Iterable[Claim], between: str = "; ") -> dict[str, dict[str, dict[str, str]]]:
     """Under a heading for each kind, each claim's row by its id, without the columns that are empty."""
     claims, found = list(claims), {}
     for kind, group in GROUPS.items():
-        if rows := {claim.id: claim.row() for claim in claims if claim.kind == kind}:
+        if rows := {claim.id: claim.row(between) for claim in claims if claim.kind == kind}:
             used = {column for row in rows.values() for column in row if row[column] not in ("", "–")} | {
                 "claim"
             }
@@ -263,12 +268,15 @@ def html(claims: Iterable[Claim], links: Mapping[str, str] = {}) -> str:
     """The tables as HTML, with a link from each claim that has one."""
 
     def cell(id: str, column: str, text: str) -> str:
-        look, text = f"verdict {text}" if column in ("verdict", "reference") else "", escape(text)
+        look, text = (
+            f"verdict {text}" if column in ("verdict", "reference") else "",
+            escape(text).replace("\n", "<br>"),
+        )
         text = f'<a href="{escape(links[id])}">{text}</a>' if column == "claim" and id in links else text
         return f'<td data-label="{column}" class="{look}" style="text-align:left">{text}</td>'
 
     parts = []
-    for heading, rows in tables(claims).items():
+    for heading, rows in tables(claims, "\n").items():
         head = "".join(f'<th style="text-align:left">{column}</th>' for column in next(iter(rows.values())))
         body = ("".join(cell(id, *pair) for pair in row.items()) for id, row in rows.items())
         lines = "\n".join(f'<tr class="claim">{cells}</tr>' for cells in body)

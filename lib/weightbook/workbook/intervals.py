@@ -54,7 +54,8 @@ def mean(values: ArrayLike, level: float = 0.95) -> Estimate:
     """The mean of one number a seed, with Student's interval."""
     values, doubt = _seeds(values)
     middle, low, high = student(values, level)
-    return Estimate(middle, (low, high), f"mean of {len(values):,}, {level:.0%} interval", doubt)
+    method = "one value" if len(values) == 1 else f"mean of {len(values):,}, {level:.0%} interval"
+    return Estimate(middle, (low, high), method, doubt)
 
 
 def median(values: ArrayLike, level: float = 0.95) -> Estimate:

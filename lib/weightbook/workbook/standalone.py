@@ -36,6 +36,7 @@ BOX = """<div class="standalone">{body}<p class="kernel">{note}</p>{script}</div
 </style>"""
 SCRIPT = '<script type="application/gzip">{data}</script><script>(() => {{\n{code}}})()</script>'
 ROW = '<div style="display:flex;flex-wrap:wrap;gap:6px 16px;align-items:center;margin:4px 0">{}</div>'
+GRID = '<div style="display:grid;gap:4px;grid-template-columns:{}">{}</div>'
 LABEL = '<label style="display:flex;gap:8px;align-items:center;max-width:100%;flex:{grow}">{text}</label>'
 # JupyterLab marks the output of a widget whose kernel is gone with this class, and leaves only text in it.
 LOST = """<style>
@@ -178,7 +179,11 @@ def _still(widget: ui.Widget, swept: dict[ui.Widget, Options] | None = None) -> 
     """A widget as plain HTML. Only the `swept` controls are enabled."""
     if isinstance(widget, ui.Box):
         parts = "".join(_still(child, swept) for child in widget.children)
+        if isinstance(widget, ui.GridBox):
+            return GRID.format(html.escape(widget.layout.grid_template_columns or "auto"), parts)
         return ROW.format(parts) if isinstance(widget, ui.HBox) else parts
+    if isinstance(widget, anywidget.AnyWidget):
+        return fragment(widget)
     if isinstance(widget, ui.HTML | ui.Label):
         return f"<div>{widget.value if isinstance(widget, ui.HTML) else html.escape(widget.value)}</div>"
     if not _is_control(widget):
