@@ -99,6 +99,7 @@ def help_and_harm(harm: pd.DataFrame, lead: pd.Series) -> None:
     if crosses := mean.min(axis=None) < 0 < mean.max(axis=None):
         field.contour(x, harm.columns, mean.T, [0], colors="black")
     field.set(xlabel=label, ylabel="α", yticks=harm.columns)
+    field.locator_params("x", nbins=5)
     field.set_title("black: the line between help and harm" if crosses else "the effect never changes sign")
     field.figure.colorbar(mesh, label=cost, format="%g")
 
