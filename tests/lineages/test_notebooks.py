@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from weightbook import lineages
 from weightbook.cli import catalogue
+from weightbook.common import files
 from weightbook.workbook import plots, results
 
 pytestmark = pytest.mark.filterwarnings("ignore:More than 20 figures")
@@ -93,3 +95,19 @@ def test_an_uploaded_text_and_book_reach_the_implants(lab, tmp_path):
     page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
     expect(page.get_by_text("Rows: 33")).to_be_visible(timeout=120_000)
     expect(page.get_by_text("Text: mine.txt.")).to_be_visible()
+
+
+def test_the_committed_ledgers_give_the_references_figures():
+    found = {
+        (claim.id, reading.name): pytest.approx(reading.measured)
+        for run in results.read_run(files.shipped("outputs/reference")).values()
+        for claim in run.claims
+        for reading in claim.readings
+    }
+    members = pd.read_json(files.shipped("outputs/ledgers/06_exp014_lineages.jsonl.gz"), lines=True)
+    best = (
+        members.query("lineage == 'aborted (long life, loss mixed)' and rank == 0").groupby("generation").test
+    )
+    assert best.mean()[2] - best.mean()[0] == found["1-inverse-evolution", "long life, loss mixed"]
+    arms = pd.read_csv(files.shipped("outputs/ledgers/07_exp014_implants.csv.gz")).groupby("arm").test.mean()
+    assert arms["champion book"] - arms["fresh"] == found["5-mature-parity", ""]
