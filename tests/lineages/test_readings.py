@@ -1,15 +1,14 @@
-import runpy
+import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from weightbook import lineages
+from weightbook.common import files
 from weightbook.common.errors import WeightbookError
 from weightbook.lineages import readings, training
-from weightbook.workbook.intervals import student
+from weightbook.workbook import results
 
 _, WEIGHTS, FULL, FLAT, _, FLOOR = lineages.ARTICLE
 POISONED = replace(FLAT, name="poisoned", stranger="book", generations=3)
@@ -79,10 +78,13 @@ def test_a_whole_reading_takes_each_claims_verdict_under_it():
     assert [readings.deciding(table[id]) for id in table] == [["loss"], ["drift"], []]
 
 
-def test_the_manuals_figures_are_those_of_the_committed_ledger():
-    root = Path(__file__).parents[2]
-    script = runpy.run_path(root / "benchmarks/lineages_readings.py")
-    manual = (root / "docs/lineages.md").read_text("utf-8").replace("−", "-")
-    for measure, rule, found in script["figures"](pd.read_json(script["LEDGER"], lines=True)):
-        for values in found.values() if rule != "none" or measure.endswith("3") else ():
-            assert "{:z.3f} [{:z.3f}, {:z.3f}]".format(*student(values)) in manual, measure
+def test_the_manuals_intervals_are_those_of_the_reference():
+    runs = results.read_run(files.shipped("outputs/reference"))
+    claims = runs["06_exp014_lineages"].claims + runs["07_exp014_implants"].claims
+    known = np.array([[r.measured, *r.interval] for c in claims for r in c.readings if r.interval])
+    manual = files.shipped("docs/lineages.md").read_text("utf-8").replace("−", "-")
+    stated = re.findall(r"(-?\d+\.\d+)%? \[(-?\d+\.\d+), (-?\d+\.\d+)\]", manual)
+    assert len(stated) > 30
+    for figure in stated:
+        rounding = 0.501 * 10.0 ** -len(figure[0].partition(".")[2])
+        assert np.abs(known - np.array(figure, float)).max(axis=1).min() <= rounding, figure

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from weightbook import lineages
+from weightbook.common import store
 from weightbook.common.errors import WeightbookError
 from weightbook.lineages import model, procrustes, training
 from weightbook.workbook import jobs
@@ -96,15 +97,15 @@ def test_an_interrupted_campaign_resumes_to_the_same_bits(bed, corpus, tmp_path,
     def run(cache):
         return lineages.evolve([WEIGHTS, FULL], bed, [7], lineages.Trainer(corpus, tmp_path / cache, "cpu"))
 
-    whole, assess, finished = run("whole"), training.assess, []  # this one on worker processes
+    whole, save, finished = run("whole"), store.save, []  # this one on worker processes
 
     def killed_once(*arguments):
         finished.append(None)
         if len(finished) == 10:
             raise KeyboardInterrupt
-        return assess(*arguments)
+        save(*arguments)
 
-    monkeypatch.setattr(training, "assess", killed_once)
+    monkeypatch.setattr(store, "save", killed_once)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # so that jobs run here
     with pytest.raises(KeyboardInterrupt):
         run("broken")
