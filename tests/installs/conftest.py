@@ -63,9 +63,12 @@ def from_wheel(shell, install, wheel, tmp_path_factory):
 def same_claims(from_wheel):
     """Asserts that a folder holds these notebooks' claims, with every figure equal to the wheel's."""
 
+    def untimed(run):
+        return [claim for claim in run.claims if claim.id != "same-seconds"]  # notebook 09 reads a clock
+
     def check(folder, *names):
         theirs, ours = results.read_run(folder), results.read_run(from_wheel)
         assert list(theirs) == list(names or ours)
-        assert {name: r.claims for name, r in theirs.items()} == {name: ours[name].claims for name in theirs}
+        assert {n: untimed(run) for n, run in theirs.items()} == {n: untimed(ours[n]) for n in theirs}
 
     return check

@@ -4,8 +4,9 @@ import pytest
 from PIL import Image
 
 from weightbook import nca
-from weightbook.cli import catalogue, runner
+from weightbook.cli import catalogue, export, runner
 from weightbook.common import files
+from weightbook.plasticity import registration
 from weightbook.workbook import claims, results
 
 NOTEBOOKS = {path.stem: path for path in catalogue.find()}
@@ -53,3 +54,9 @@ def test_an_export_gives_the_same_claims_where_nothing_of_ours_is_installed(bare
     done = bare("-m", "papermill", "alone.ipynb", "done.ipynb", "-p", "DATA", "bundled")
     assert done.returncode == 0, done.stderr
     assert results.read(tmp_path / "work/outputs/runs" / name).claims == results.read(out / name).claims
+
+
+@pytest.mark.parametrize("name", ["04_plasticity_nulls", "05_plasticity_controls"])
+def test_an_export_carries_both_registrations(name):
+    alone = export.export(NOTEBOOKS[name])
+    assert all(f"weightbook_export/weightbook/{file}" in alone for file in registration.FILES)

@@ -14,6 +14,8 @@ from weightbook.plasticity.config import CANONICAL, REDUCED, TOXIC, Config, Lear
 from weightbook.plasticity.organism import BODY, FOUNDER_SPREAD, NEURAL
 from weightbook.plasticity.stats import Analysis
 
+# In full, since an export carries the data files that the source names.
+FILES = ("data/plasticity_registration.json", "data/plasticity_registration_2.json")
 SET_BY_EXPERIMENT = ("plastic", "assay", "pinned", "breed_every")
 
 
@@ -72,7 +74,7 @@ class Registration:
 
 def load(number: int = 1) -> Registration:
     """The first registration, or the second, which takes from the first whatever it does not restate."""
-    contents = [shipped(f"data/plasticity_registration{end}.json").read_text("utf-8") for end in ("", "_2")]
+    contents = [shipped(name).read_text("utf-8") for name in FILES]
     content = contents[whole_number("The registration's number", number, 1, 2) - 1]
     text = json.loads(contents[0]) | json.loads(content)
     studies = {}
