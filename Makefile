@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+PINNED := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
 
 .PHONY: run test test-installs bench reference lab notebooks
 
@@ -32,11 +32,11 @@ notebooks: .venv/has-test
 	$(BIN)/python scripts/sync_notebooks.py
 	$(BIN)/ruff format notebooks
 
-# Runs before every install, so that too old a Python never makes a .venv, and none that it made is used.
+# Runs before every install, so that a Python without wheels for the pins never makes a .venv, and none that it made is used.
 .PHONY: environment
 environment:
-	@$(BIN)/python -c '$(RECENT)' 2>/dev/null && exit; \
-	$(PYTHON) -c '$(RECENT)' || { echo "Weightbook needs Python 3.11 or later: try make PYTHON=python3.13"; exit 1; }; \
+	@$(BIN)/python -c '$(PINNED)' 2>/dev/null && exit; \
+	$(PYTHON) -c '$(PINNED)' || { echo "The tested versions need Python 3.11 to 3.14: try make PYTHON=python3.13"; exit 1; }; \
 	$(PYTHON) -m venv --clear .venv
 
 # One install for each target: the package, the extra of that name, and the tested versions.

@@ -107,9 +107,14 @@ def test_an_export_is_folded_carries_one_study_and_advises_no_command(path):
         compile(cell.source.partition("\n")[2], cell.source[:80], "exec")
 
 
-def test_make_refuses_an_old_python_and_leaves_no_environment(tmp_path):
-    old = files.write(tmp_path / "python", "#!/bin/sh\nexit 1\n")
-    old.chmod(0o755)
-    command = ["make", "-f", ROOT / "Makefile", "environment", f"PYTHON={old}"]
+@pytest.mark.parametrize(
+    "version, admitted", [((3, 10, 9), False), ((3, 11, 0), True), ((3, 14, 7), True), ((3, 15, 0), False)]
+)
+def test_make_gives_an_environment_only_to_a_python_that_the_pins_support(version, admitted, tmp_path):
+    pretend = f"import os, sys; sys.version_info = {version}\n"
+    pretend += "exec(sys.argv[2]) if sys.argv[1] == '-c' else os.mkdir(sys.argv[-1])"
+    python = f"PYTHON={sys.executable} {files.write(tmp_path / 'pretend.py', pretend)}"
+    command = ["make", "-f", ROOT / "Makefile", "environment", python]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode and "Python 3.11" in done.stdout and not (tmp_path / ".venv").exists()
+    assert (done.returncode == 0) == (tmp_path / ".venv").exists() == admitted
+    assert admitted or "Python 3.11 to 3.14" in done.stdout
