@@ -127,12 +127,12 @@ class Claim(Record):
     def summary(self) -> str:
         """The verdict, the reference's, the figure under each reading, and why it is inconclusive."""
         beside = f" (reference run: {self.reference})" if self.reference else ""
-        gap = "\n        " * (len(self.readings) > 1)
+        gap = ("\n        " if self.verdict else "\n    ") * (len(self.readings) > 1)
         why = "; ".join(
             dict.fromkeys(r.why for r in self.readings if r.why and self.verdict == "inconclusive")
         )
         figures = gap + self.row(gap)["measured"] + f"{gap or ' '}({why})" * bool(why)
-        return (f"{self.verdict}{beside}: " if self.verdict else "") + figures
+        return f"{self.verdict}{beside}: {figures}" if self.verdict else figures.lstrip()
 
     def row(self, between: str = "; ") -> dict[str, str]:
         """The claim as the cells of a table. `between` parts its readings."""
