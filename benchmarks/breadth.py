@@ -27,12 +27,12 @@ from weightbook.workbook import data
 
 SLICE = 30  # seconds
 TENFOLD = {  # a notebook's parameters for ten times its usual input, where it takes any
-    "03": lambda: {"ITERATIONS": 1000},
+    "03": lambda: {"PICTURE": features.picture_file(10)},
     "04": lambda: {"WORLD": '{"side": 108, "founders": 1000}'},
     "05": lambda: {"NUMBERS": features.pairs_file(10), "MARGIN": 0.1},
     "06": lambda: {"TEXT": features.text_file(10)},
     "07": lambda: {"TEXT": features.text_file(10)},
-    "08": lambda: {"EXAMPLES": features.examples_file(150_000)},
+    "11": lambda: {"EXAMPLES": features.examples_file(150_000)},
 }
 NOTEBOOKS_ON_A_GPU = ("01", "02", "03", "06", "07")
 
@@ -124,7 +124,7 @@ def cases(device):
             yield path.stem, "notebook", "`quick`", lambda scale, path=path: notebook(path, scale, device)
     commands = {f"run 00 --device {device}": "`quick`"}
     if device == "cpu":
-        commands |= {"run 08 -p EXAMPLES": "2,000 rows", "export 02 --out alone.ipynb": ""}
+        commands |= {"run 11 -p EXAMPLES": "2,000 rows", "export 02 --out alone.ipynb": ""}
         if data.present("clinc150/data_full.json"):  # else it would time the network
             commands["fetch clinc150"] = "the file is there"
     for words, size in commands.items():
