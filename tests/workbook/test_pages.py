@@ -9,7 +9,7 @@ import pytest
 from weightbook.cli import catalogue, colab, pages
 from weightbook.cli.site import Site
 from weightbook.common import files
-from weightbook.workbook import results
+from weightbook.workbook import claims, results
 from weightbook.workbook.results import studies
 
 REFERENCE = files.shipped("outputs/reference")
@@ -134,3 +134,29 @@ def test_a_reference_was_made_by_its_notebooks_code(path):
         return [cell.source for cell in own if cell.cell_type == "code"]
 
     assert code(catalogue.read(REFERENCE / path.stem / path.name)) == code(catalogue.read(path))
+
+
+def test_a_reference_page_leads_to_the_readers_own_controls_or_says_how_to_get_them(tmp_path, read_offline):
+    ran, other = "06_exp014_lineages", "02_nca_persistence"
+    (site := Site(tmp_path, coming=[ran])).write_references()
+    notebook = catalogue.read(REFERENCE / ran / f"{ran}.ipynb")
+    files.write(tmp_path / ran / f"{ran}.html", site.page(notebook, ran, None))
+    page = read_offline(tmp_path / f"reference/{ran}/{ran}.html")
+    links = page.get_by_role("link", name="Try the controls").evaluate_all("all => all.map(a => a.href)")
+    for link, widget in zip(links, ["alignment_stepper", "family_explorer"], strict=True):
+        page.goto(link)
+        assert widget in page.locator(":target").text_content()
+    page = read_offline(tmp_path / f"reference/{other}/{other}.html")
+    assert f"weightbook run {other}" in page.inner_text("main") and "`" not in page.inner_text("main")
+
+
+def test_each_reading_of_a_claim_takes_one_line_of_the_page(tmp_path, read_offline):
+    run = results.read(next(REFERENCE.glob("06*")))
+    page = pages.TEMPLATES.from_string(
+        "{% extends 'base.html' %}{% block body %}{{ t | safe }}{% endblock %}"
+    )
+    page = read_offline(files.write(tmp_path / "a.html", page.render(t=claims.html(run.claims))))
+    page.set_viewport_size({"width": 1100, "height": 800})
+    rows = page.locator(".readings").evaluate_all("all => all.map(row => [row.innerText, row.offsetHeight])")
+    assert len(rows) == sum(len(claim.readings) > 1 for claim in run.claims) > 0
+    assert all(height < 20 * len(text.strip().splitlines()) + 15 for text, height in rows)

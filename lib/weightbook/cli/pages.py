@@ -14,10 +14,17 @@ from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 
 from weightbook.workbook.claims import Claim
-from weightbook.workbook.folders import MIME
+from weightbook.workbook.folders import MIME, NO_KERNEL
 
 PICTURES = ("image/png", "image/jpeg", "image/gif")
 FINISHED_BAR = re.compile(r"(?m)^.*100%\|.*\| \d+/\d+ \[.*\n?")
+ELSEWHERE = Markup(
+    '<p class="note"><a href="{url}#output-{number}">Try the controls in your own run.</a></p>'
+)
+NOT_HERE = Markup(
+    '<p class="note">The controls here work in Jupyter, in Colab, and on the page that '
+    "<code>weightbook run {name}</code> makes.</p>"
+)
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True, trim_blocks=True
 )
@@ -98,8 +105,10 @@ def render(
     around: Mapping[str, str] = {},
     made: Mapping[str, str] = {},
     page_of: Callable[[str], str] = "../{0}/{0}.html".format,
+    playable: str = "",
 ) -> str:
-    """`around` and `made` are links by their text: to other pages, and to the run's files."""
+    """`around` and `made` are links by their text: to other pages, and to the run's files. `playable` is the
+    page on which to try the widgets that this notebook no longer holds."""
     numbers = {id(output): number for number, (_, output) in enumerate(figures(notebook), 1)}
 
     def markdown(source: str, attachments: Any = None) -> Markup:
@@ -107,25 +116,29 @@ def render(
         renderer.page_of = page_of
         return Markup(MarkdownWithMath(renderer=renderer).render(source))
 
-    def shown(output: NotebookNode) -> Markup:
+    def shown(output: NotebookNode, number: int) -> Markup:
         data = output.get("data", {})
         if id(output) in numbers and MIME not in data:
             return image(output, f"figure-{numbers[id(output)]}")
         for kind in MIME, "text/html", "image/svg+xml", "text/markdown", "text/latex":
             if kind in data:
                 return markdown(data[kind]) if kind in ("text/markdown", "text/latex") else Markup(data[kind])
+        if data.get("text/plain") == NO_KERNEL:
+            return (ELSEWHERE if playable else NOT_HERE).format(url=playable, number=number, name=name)
         text = output.get("text") or "\n".join(output.get("traceback", ())) or data.get("text/plain", "")
         text, kind = FINISHED_BAR.sub("", strip_ansi(text)), output.get("name", output.output_type)
         return Markup('<pre class="{}">{}</pre>').format(kind, text) if text.strip() else Markup()
 
     cells: list[dict[str, Any]] = []
-    for cell in (cell for cell in notebook.cells if "setup" not in cell.metadata.get("tags", ())):
+    for number, cell in enumerate(c for c in notebook.cells if "setup" not in c.metadata.get("tags", ())):
         if cell.cell_type == "markdown":
             cells.append({"prose": markdown(cell.source, cell.get("attachments"))})
         elif cell.cell_type == "code":  # one fold holds all the code up to an output
             silent = cells.pop()["code"] if cells and cells[-1].get("outputs") == [] else Markup()
             code = silent + Markup(_Renderer().block_code(cell.source, "python"))
-            cells.append({"code": code, "outputs": list(map(shown, cell.outputs))})
+            upload = {"text/plain": NO_KERNEL} if "inputs.chooser(" in cell.source else {}  # of no use here
+            outputs = [output for output in cell.outputs if output.get("data") != upload]
+            cells.append({"code": code, "outputs": [shown(o, number) for o in outputs], "number": number})
     page = TEMPLATES.get_template("notebook.html")
     return page.render(
         title=f"{title(notebook, name)} · Weightbook", cells=cells, about=about, around=around, made=made

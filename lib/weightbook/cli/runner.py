@@ -25,10 +25,6 @@ from weightbook.common.errors import WeightbookError
 from weightbook.workbook import claims, cluster, folders, results
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
 
-NO_KERNEL = (
-    "(Here the notebook has controls, which work once you run it in Jupyter, in Colab or with `make run`.)"
-)
-
 
 def run(
     notebooks: Sequence[Path], parameters: Mapping[str, str], check: Path | None = None, repository: str = ""
@@ -189,7 +185,7 @@ def _for_reading(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
         for output in cell.get("outputs", ()):
             if folders.WIDGET in output.get("data", {}):
                 output.data = {k: v for k, v in output.data.items() if k == folders.MIME} | {
-                    "text/plain": NO_KERNEL
+                    "text/plain": folders.NO_KERNEL
                 }
             if output.get("name") == "stdout":  # of a progress bar, only its last state
                 output.text = re.sub(r"(?m)^[^\n]*\r(?!\n)", "", output.text)

@@ -100,9 +100,9 @@ class Site:
         for name, (run, notebook) in self.references.items():
             about = f"Our reference run: {run.profile} profile, on {run.source}."
             around = self._around(name, "../../", "../{0}/{0}.html".format)
-            files.write(
-                self.out / self.shelf / name / f"{name}.html", pages.render(notebook, name, about, around)
-            )
+            playable = "" if (url := self._page_of(name)).startswith(f"{self.shelf}/") else f"../../{url}"
+            page = pages.render(notebook, name, about, around, playable=playable)
+            files.write(self.out / self.shelf / name / f"{name}.html", page)
 
     def _study(self, study: dict[str, Any], runs: dict[str, Results]) -> dict[str, Any]:
         names = [name for name in self.references if name[:2] in study["notebooks"]]

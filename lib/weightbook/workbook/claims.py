@@ -134,6 +134,14 @@ class Claim(Record):
         figures = gap + self.row(gap)["measured"] + f"{gap or ' '}({why})" * bool(why)
         return f"{self.verdict}{beside}: {figures}" if self.verdict else figures.lstrip()
 
+    def brief(self) -> str:
+        """The figure or, if there are several readings, a count of them."""
+        if len(self.readings) < 2:
+            return self.figure(self)
+        counts = Counter(reading.verdict for reading in self.readings if reading.verdict)
+        each = ", ".join(f"{n} {verdict}" for verdict, n in counts.most_common())
+        return f"{len(self.readings)} readings" + f": {each}" * (len(counts) > 1)
+
     def row(self, between: str = "; ") -> dict[str, str]:
         """The claim as the cells of a table. `between` parts its readings."""
         each = (f"{r.name}: {self.figure(r)}" + f", {r.verdict}" * bool(r.verdict) for r in self.readings)
@@ -265,22 +273,25 @@ def tables(claims: Iterable[Claim], between: str = "; ") -> dict[str, dict[str, 
 
 
 def html(claims: Iterable[Claim], links: Mapping[str, str] = {}) -> str:
-    """The tables as HTML, with a link from each claim that has one."""
+    """The tables as HTML, with a link from each claim that has one. Readings get a row of their own."""
+    by_id = {claim.id: claim for claim in claims}
 
     def cell(id: str, column: str, text: str) -> str:
-        look, text = (
-            f"verdict {text}" if column in ("verdict", "reference") else "",
-            escape(text).replace("\n", "<br>"),
-        )
+        look, text = f"verdict {text}" if column in ("verdict", "reference") else "", escape(text)
         text = f'<a href="{escape(links[id])}">{text}</a>' if column == "claim" and id in links else text
         return f'<td data-label="{column}" class="{look}" style="text-align:left">{text}</td>'
 
+    def lines(id: str, row: dict[str, str]) -> str:
+        below = ""
+        if len(by_id[id].readings) > 1:
+            each, row = escape(row["measured"]).replace("\n", "<br>"), row | {"measured": by_id[id].brief()}
+            below = f'<td colspan="{len(row)}" style="text-align:left;padding-left:2em">{each}</td>'
+        cells = "".join(cell(id, *pair) for pair in row.items())
+        return f'<tr class="claim">{cells}</tr>' + f'<tr class="readings">{below}</tr>' * bool(below)
+
     parts = []
-    for heading, rows in tables(claims, "\n").items():
+    for heading, rows in tables(by_id.values(), "\n").items():
         head = "".join(f'<th style="text-align:left">{column}</th>' for column in next(iter(rows.values())))
-        body = ("".join(cell(id, *pair) for pair in row.items()) for id, row in rows.items())
-        lines = "\n".join(f'<tr class="claim">{cells}</tr>' for cells in body)
-        parts.append(
-            f'<h4>{heading}</h4><table class="cards"><thead><tr>{head}</tr></thead>\n{lines}</table>'
-        )
+        body = "\n".join(lines(id, row) for id, row in rows.items())
+        parts.append(f'<h4>{heading}</h4><table class="cards"><thead><tr>{head}</tr></thead>\n{body}</table>')
     return "".join(parts)

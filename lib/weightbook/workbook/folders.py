@@ -18,6 +18,9 @@ STAGE = (
 )
 # Under that command, a widget's output also holds a form of it that needs no kernel, for the page alone.
 WIDGET, MIME = "application/vnd.jupyter.widget-view+json", "application/vnd.weightbook.page+html"
+NO_KERNEL = (  # stands for a widget in a stored notebook
+    "(Here the notebook has controls, which work once you run it in Jupyter, in Colab or with `make run`.)"
+)
 EARLIER, UPLOADS = "earlier", "uploads"
 # Format 1 does not list a run's files, so they are known by name.
 FORMAT_1_FILES = (

@@ -54,7 +54,7 @@ class Fragment:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         kind = MIME if folders.STAGE in os.environ else "text/html"
-        return {kind: self.markup, "text/plain": "(Run the notebook in Jupyter or Colab to play this.)"}
+        return {kind: self.markup, "text/plain": folders.NO_KERNEL}
 
 
 def enable() -> None:
