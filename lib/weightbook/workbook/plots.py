@@ -95,6 +95,7 @@ def readings(claim: Claim) -> None:
         ax.axvspan(low, high, color=SKY, alpha=0.15, lw=0, label="meets the rule")
     ax.set_yticks(range(len(claim.readings)), [textwrap.fill(reading.name, 44) for reading in claim.readings])
     ax.set(xlim=(left, right), ylim=(len(claim.readings) - 0.4, -0.6), xlabel=textwrap.fill(claim.rule, 70))
+    ax.locator_params("x", nbins=6)
     ax.figure.suptitle(
         textwrap.fill(claim.statement.rstrip(".") + f": {claim.verdict}" * bool(claim.verdict), 84)
     )
