@@ -1,6 +1,7 @@
 import json
 import os
 
+import joblib
 import numpy as np
 import pytest
 from hypothesis import given
@@ -114,3 +115,11 @@ def test_only_the_outermost_bar_is_drawn():
         assert (outer.disable, inner.disable) == (False, True)
     with progress("next", 2) as after:
         assert not after.disable
+
+
+def test_a_worker_draws_no_bar():
+    def hidden():
+        with progress("work", 2) as bar:
+            return bar.disable
+
+    assert not hidden() and joblib.Parallel(2)([joblib.delayed(hidden)()]) == [True]

@@ -1,5 +1,6 @@
 """Progress as text, which every notebook front end and log can show."""
 
+import multiprocessing
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ _UNDER_A_BAR = ContextVar("under a bar", default=False)
 @contextmanager
 def progress(label: str, total: int, done: int = 0, shown: bool = True) -> Iterator[tqdm]:
     """A text bar, shown once the work has taken a few seconds. A notebook cannot draw one within another."""
+    shown = shown and not multiprocessing.parent_process()  # workers would draw over each other
     hidden, token = not shown or _UNDER_A_BAR.get(), _UNDER_A_BAR.set(shown or _UNDER_A_BAR.get())
     try:
         look = {"file": sys.stdout, "delay": 3, "mininterval": 1, "ncols": 88}
