@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -142,3 +143,8 @@ def lab(browser, lab_server, request):
 
     yield run
     page.close()
+
+
+def pytest_sessionstart():
+    """A shell starts a background job with interrupts ignored, so a test that sends one would not end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
