@@ -109,5 +109,7 @@ def test_the_committed_ledgers_give_the_references_figures():
         members.query("lineage == 'aborted (long life, loss mixed)' and rank == 0").groupby("generation").test
     )
     assert best.mean()[2] - best.mean()[0] == found["1-inverse-evolution", "long life, loss mixed"]
-    arms = pd.read_csv(files.shipped("outputs/ledgers/07_exp014_implants.csv.gz")).groupby("arm").test.mean()
-    assert arms["champion book"] - arms["fresh"] == found["5-mature-parity", ""]
+    arms = pd.read_csv(files.shipped("outputs/ledgers/07_exp014_implants.csv.gz")).groupby("arm").mean()
+    cost = arms.loc["champion book"] - arms.loc["fresh"]
+    assert cost.test == found["5-mature-parity", "500 steps"]
+    assert cost.long_test == found["5-mature-parity", "2,000 steps"]

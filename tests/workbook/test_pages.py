@@ -139,6 +139,7 @@ def test_a_reference_was_made_by_its_notebooks_code(path):
 def test_a_reference_page_leads_to_the_readers_own_controls_or_says_how_to_get_them(tmp_path, read_offline):
     ran, other = "06_exp014_lineages", "02_nca_persistence"
     (site := Site(tmp_path, coming=[ran])).write_references()
+    site.write_front()
     notebook = catalogue.read(REFERENCE / ran / f"{ran}.ipynb")
     files.write(tmp_path / ran / f"{ran}.html", site.page(notebook, ran, None))
     page = read_offline(tmp_path / f"reference/{ran}/{ran}.html")
