@@ -1,29 +1,29 @@
-"""Execute notebooks with papermill, and keep each one's outcome."""
+"""Run notebooks into an output folder, and keep each one's outcome."""
 
 import itertools
 import json
-import logging
-import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
 
 import filelock
+import joblib
 import nbformat
-import papermill
-from nbclient.exceptions import DeadKernelError
-from traitlets.config import Config
+from tqdm import tqdm
 
-from weightbook.cli import catalogue, colab
+from weightbook.cli import catalogue, colab, kernel
 from weightbook.cli.export import export
 from weightbook.cli.site import Site, failures
 from weightbook.common import devices, files
 from weightbook.common.errors import WeightbookError
 from weightbook.workbook import claims, cluster, folders, results
 from weightbook.workbook.settings import Settings, assigned, refuse_unknown
+
+AT_ONCE = 2  # notebooks: a quick one spends half its time on one core, importing, compiling and drawing
 
 
 def run(
@@ -44,64 +44,90 @@ def run(
     if check and (absent := [path.stem for path in notebooks if path.stem not in earlier]):
         raise WeightbookError(f"{check} has no results of {absent[0]} to check against.")
 
-    out, faults = Path(settings.OUT).expanduser(), []
+    out, stop = Path(settings.OUT).expanduser(), Event()
     site = Site(out, [path.stem for path in notebooks], repository)
-    with _alone(out):  # fails now, not after the work, if the folder cannot be written
+    with _alone(out, stop):  # fails now, not after the work, if the folder cannot be written
         if repository:
             colab.write(out, repository)
         site.write_references()
         site.write_front()
-    for path in notebooks:
-        given = {name: value for name, value in parameters.items() if name in accepted[path]}
-        with _alone(
-            folder := folders.home(out, path.stem), f"Waiting for another run of {path.stem} into {out}."
-        ):
-            outcome = execute(path, given, folder, site)
-        if isinstance(outcome, str):
-            faults.append(f"{path.stem}: {outcome}")
-        else:
-            print(
-                f"{path.stem} ({outcome.profile}, {outcome.source}): {claims.tally(outcome.claims)}",
-                flush=True,
-            )
-            reversals, moves = results.changes(earlier[path.stem], outcome) if check else ([], [])
-            print(*moves, sep="\n", end="\n" * bool(moves))
-            faults += reversals
-        with _alone(out):
-            site.write_front()
-    print(f"Open {site.front}")
-    return faults
+    faults: dict[Path, list[str]] = {}
+
+    def work(queue: list[Path]) -> None:
+        for path in queue:
+            given = {name: value for name, value in parameters.items() if name in accepted[path]}
+            folder = folders.home(out, path.stem)
+            with _alone(folder, stop, f"Waiting for another run of {path.stem} into {out}."):
+                outcome = execute(path, given, folder, site, stop)
+            if isinstance(outcome, str):
+                faults[path] = [f"{path.stem}: {outcome}"]
+            else:
+                faults[path], moves = results.changes(earlier[path.stem], outcome) if check else ([], [])
+                tally = claims.tally(outcome.claims)
+                _say(f"{path.stem} ({outcome.profile}, {outcome.source}): {tally}", *moves)
+            with _alone(out, stop):
+                site.write_front()
+
+    with ThreadPoolExecutor(min(AT_ONCE, joblib.cpu_count())) as pool:
+        try:
+            for done in as_completed([pool.submit(work, queue) for queue in _queues(notebooks, settings)]):
+                done.result()
+        finally:
+            stop.set()
+    _say(f"Open {site.front}")
+    return [fault for path in notebooks for fault in faults[path]]
+
+
+def _queues(notebooks: Sequence[Path], settings: Settings) -> list[list[Path]]:
+    """Lists of notebooks that may run side by side. A study stays together, since it shares jobs and kernels.
+
+    Larger profiles keep every core busy as it is, and a reader's notebook may need an earlier one's files.
+    """
+    if settings.PROFILE != "quick" or not all(map(catalogue.is_shipped, notebooks)):
+        return [list(notebooks)]
+    studies = [[path for path in notebooks if path.stem[:2] in s["notebooks"]] for s in results.studies()]
+    return [*studies, [path for path in notebooks if not any(path in study for study in studies)]]
+
+
+def _say(*lines: str) -> None:
+    with tqdm.external_write_mode():  # above any progress bar
+        print(*lines, sep="\n", flush=True)
 
 
 @contextmanager
-def _alone(folder: Path, waiting: str = "") -> Iterator[None]:
+def _alone(folder: Path, stop: Event, waiting: str = "") -> Iterator[None]:
     """Keep other runs out of a folder. The system lifts the lock when its process ends, however it ends."""
     lock = filelock.FileLock(folder / ".weightbook-lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        print(waiting, end="\n" * bool(waiting), flush=True)
-        lock.acquire()
-    except OSError as error:
-        raise WeightbookError(f"Cannot write in {folder}: {error.strerror}.") from error
+    while not lock.is_locked:
+        if stop.is_set():
+            raise CancelledError
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0.2)
+        except filelock.Timeout:
+            if waiting:
+                _say(waiting)
+            waiting = ""
+        except OSError as error:
+            raise WeightbookError(f"Cannot write in {folder}: {error.strerror}.") from error
     try:
         yield
     finally:
         lock.release()
 
 
-def execute(path: Path, parameters: Mapping[str, str], folder: Path, site: Site) -> results.Results | str:
+def execute(
+    path: Path, parameters: Mapping[str, str], folder: Path, site: Site, stop: Event
+) -> results.Results | str:
     """Run one notebook into `folder`, and return its results or its fault. Until its last cell has run, its
     files wait in a folder apart, so that one that fails leaves the earlier run as it was."""
     stage = folder.absolute() / ".weightbook-unfinished"
     shutil.rmtree(stage, ignore_errors=True)
     stage.mkdir()
     digest, alone = files.sha256(path), export(path)
-    with tempfile.TemporaryDirectory() as scratch:
-        fault = _papermill(path, parameters, draft := Path(scratch) / "draft.ipynb", stage)
-        staged, final = (json.dumps(str(place), ensure_ascii=False)[1:-1] for place in (stage, folder))
-        text = draft.read_text("utf-8").replace(staged, final)
+    executed, fault = kernel.execute(path, parameters, stage, stop)
+    staged, final = (json.dumps(str(place))[1:-1] for place in (stage, folder))
+    text = json.dumps(executed).replace(staged, final)
     notebook, run = _for_reading(nbformat.reads(text, as_version=4)), results.read(stage)
     for failure in failures(folder):
         failure.with_suffix(".html").unlink(missing_ok=True)
@@ -130,47 +156,6 @@ def _save(notebook: nbformat.NotebookNode, path: Path, page: str) -> None:
         output.get("data", {}).pop(folders.MIME, None)  # it is large, and may hold other people's weights
     files.write(path, nbformat.writes(notebook) + "\n")
     files.write(path.with_suffix(".html"), page)
-
-
-def _papermill(path: Path, parameters: Mapping[str, str], draft: Path, stage: Path) -> str | None:
-    notebook, home = catalogue.read(path), None
-    if cell := catalogue.parameters(notebook):
-        cell.metadata.tags = list(dict.fromkeys([*cell.metadata.get("tags", ()), "parameters"]))
-    if not catalogue.is_shipped(
-        path
-    ):  # it runs in its own folder, as in Jupyter, and the command's paths follow
-        home, out = path.absolute().parent, Path(Settings.read(parameters).OUT).expanduser()
-        paths = {name: Path(value) for name, value in parameters.items() if name not in Settings.model_fields}
-        paths = {name: file for name, file in paths.items() if os.path.isfile(file)} | {"OUT": out}  # noqa: PTH113
-        parameters = {**parameters, **{name: str(file.absolute()) for name, file in paths.items()}}
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    no_open_port = {"transport": "ipc", "ip": str(draft.parent / "kernel")} if os.name == "posix" else {}
-    before = dict(os.environ)  # the kernel inherits it; a headless MPLBACKEND would drop every figure
-    os.environ.update({folders.STAGE: str(stage), "MPLBACKEND": "module://matplotlib_inline.backend_inline"})
-    try:
-        papermill.execute_notebook(
-            notebook,
-            draft,
-            dict(parameters),
-            cwd=home,
-            kernel_name="python3",
-            language="python",
-            progress_bar={"desc": path.stem, "leave": False, "disable": None},
-            store_widget_state=False,
-            coalesce_streams=True,
-            extra_arguments=["--log-level=CRITICAL"],  # a kernel logs the interrupt that ends it as an error
-            config=Config(KernelManager=no_open_port),
-        )
-    except papermill.PapermillExecutionError as error:
-        first_line = error.source.strip().partition("\n")[0]
-        return f"cell [{error.exec_count}] (`{first_line}`) raised {error.ename}: {error.evalue}"
-    except DeadKernelError:
-        begun = [cell for cell in catalogue.read(draft).cells if cell.metadata.papermill.start_time]
-        return f"the kernel died in the cell `{begun[-1].source.splitlines()[0]}`. Is memory short?"
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-    return None
 
 
 def _for_reading(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
