@@ -1,6 +1,7 @@
 """A notebook of a few cells, and the command that runs it."""
 
 import sys
+import time
 
 import nbformat
 
@@ -27,3 +28,10 @@ def tiny(folder, name, *body, after=()):
 def command(path, **parameters):
     pairs = [word for name, value in parameters.items() for word in ("-p", name, value)]
     return [sys.executable, "-m", "weightbook", "run", path, *pairs]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

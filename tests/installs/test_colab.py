@@ -11,6 +11,7 @@ from weightbook.workbook import results
 ROOT = files.shipped("")
 SHIPPED = ["numpy==2.1.*", "numba==0.61.*", "torch==2.11.*", "ipywidgets==7.7.1", "anywidget==0.9.21"]
 OLDEST = ["ipykernel==6.17.1", "ipython==7.34.0", "pandas==2.2.*", "matplotlib==3.10.0", "pillow==11.*"]
+OLDEST += ["jupyter-client==7.4.9"]
 STUB = """import os, sys, types
 stub = types.SimpleNamespace(upload=lambda: dict.fromkeys(os.listdir()))
 sys.modules.update({"google.colab": stub, "google.colab.files": stub})

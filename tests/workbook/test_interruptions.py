@@ -6,12 +6,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
-from toys import CLAIM, command, tiny
+from toys import CLAIM, command, tiny, wait_for
 from weightbook.cli import catalogue
 from weightbook.workbook import data, results
 
@@ -26,13 +25,6 @@ def square(n, seed):
 print(run.jobs(square, [{"n": n, "seed": run.seed} for n in range(4)], "", workers=1))
 """
 HOLD = "import os, time\nopen('finished', 'w').close()\nwhile os.path.exists('hold'): time.sleep(0.05)"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def contents(folder):
