@@ -79,7 +79,7 @@ def fragment(widget: ui.Widget) -> str:
     """What a page shows of a widget. By default, a still of its present state."""
     if not any(map(_is_control, _leaves(widget))):
         return "".join(map(fragment, widget.children)) if isinstance(widget, ui.Box) else _still(widget)
-    return _box(_still(widget), "This is a still. With a kernel, in Jupyter or Colab, its controls work.")
+    return _box(_still(widget), "The controls that are greyed out need a kernel, in Jupyter or Colab.")
 
 
 @fragment.register
