@@ -27,6 +27,7 @@ PROSE = "A naïve line of text.\n" * 1200
         ("a.pt", lambda path: torch.save(argparse.Namespace(book=TENSOR), path)),
         ("a.npy", lambda path: np.save(path, {"book": BOOK})),
         ("a.json", lambda path: path.write_text(json.dumps(BOOK.tolist()))),
+        ("quoted.json", lambda path: path.write_text(json.dumps(BOOK.astype(str).tolist()))),
         ("a.safetensors", lambda path: safetensors.torch.save_file({"b": TENSOR.bfloat16()}, path)),
         ("a.pt", lambda path: torch.save(torch.nn.Parameter(TENSOR), path)),
         ("a.PT", lambda path: torch.save(TENSOR.bfloat16(), path)),
@@ -128,3 +129,10 @@ def test_scoring_windows_predict_no_token_twice(context, extra, most):
     windows = text.windows(np.arange(context + extra), context, most)
     assert (np.diff(windows) == 1).all()
     assert len(np.unique(windows[:, 1:])) == windows[:, 1:].size <= max(most, context)
+
+
+@pytest.mark.parametrize("rows", [[*BOOK.tolist(), [1, 2, 3]], [["a", "b"], ["c", "d"]], {}])
+def test_a_file_with_no_table_of_numbers_says_so(rows, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"book": rows}))
+    with pytest.raises(WeightbookError, match="no table of numbers whose rows all have one length"):
+        lineages.load_book(tmp_path / "a.json")

@@ -179,7 +179,10 @@ def _rectangular(items: list | tuple) -> bool:
     if any(hasattr(item, "shape") for item in items):
         return False
     try:
-        kinds = set(map(type, np.array(items, object).flat))
+        array = np.array(items, object)
+        kinds = set(map(type, array.flat))
+        if kinds == {str} and array.ndim > 1:  # numbers in quotes, as a converted spreadsheet has them
+            kinds = {type(float(text)) for text in array.flat}
     except ValueError:
         return False
     return bool(kinds & {int, float}) and not kinds & {dict, list}

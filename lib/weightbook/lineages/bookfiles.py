@@ -30,11 +30,11 @@ def _choose(path: str | Path, found: Mapping[str, np.ndarray], name: str | None,
     shaped = [key for key in matrices if width is None or width in found[key].shape[-2:]]
     choices = [name] if name else named or shaped or list(found)
     if len(choices) != 1 or choices[0] not in found:
-        listed = choices if len(choices) > 1 else matrices or list(found)
+        if not matrices:
+            raise WeightbookError(f"{path} holds no table of numbers whose rows all have one length.")
+        listed = choices if len(choices) > 1 else matrices
         listing = ", ".join(f"{key!r} {found[key].shape}" for key in listed[:12])
-        raise WeightbookError(
-            f"Which array of {path} is the book? Give its name. It holds {listing or 'none'}."
-        )
+        raise WeightbookError(f"Which array of {path} is the book? Give its name. It holds {listing}.")
     return choices[0]
 
 
