@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -91,7 +92,8 @@ def _queues(notebooks: Sequence[Path], settings: Settings) -> list[list[Path]]:
 
 def _say(*lines: str) -> None:
     with tqdm.external_write_mode():  # above any progress bar
-        print(*lines, sep="\n", flush=True)
+        start = "\r" * sys.stdout.isatty()  # a second bar, when it closes, leaves the cursor at the far right
+        print(start + "\n".join(lines), flush=True)
 
 
 @contextmanager
