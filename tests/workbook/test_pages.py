@@ -93,6 +93,16 @@ def test_every_equation_becomes_mathml(path):
     assert "$" not in page and "\\" not in page
 
 
+def test_one_fold_holds_all_the_code_up_to_an_output_that_shows():
+    def cell(*texts):
+        return nbformat.v4.new_code_cell(
+            "pass", outputs=[nbformat.v4.new_output("stream", text=t) for t in texts]
+        )
+
+    cells = [cell(), cell("jobs: 100%|██| 2/2 [00:01]\n"), cell("a result"), cell("another")]
+    assert pages.render(nbformat.v4.new_notebook(cells=cells), "").count("<summary>Code") == 2
+
+
 def test_the_manuals_links_lead_to_a_file_and_a_heading():
     def anchors(path):
         headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)

@@ -137,8 +137,8 @@ def render(
             silent = cells.pop()["code"] if cells and cells[-1].get("outputs") == [] else Markup()
             code = silent + Markup(_Renderer().block_code(cell.source, "python"))
             upload = {"text/plain": NO_KERNEL} if "inputs.chooser(" in cell.source else {}  # of no use here
-            outputs = [output for output in cell.outputs if output.get("data") != upload]
-            cells.append({"code": code, "outputs": [shown(o, number) for o in outputs], "number": number})
+            outputs = (shown(output, number) for output in cell.outputs if output.get("data") != upload)
+            cells.append({"code": code, "outputs": list(filter(None, outputs)), "number": number})
     page = TEMPLATES.get_template("notebook.html")
     return page.render(
         title=f"{title(notebook, name)} · Weightbook", cells=cells, about=about, around=around, made=made
