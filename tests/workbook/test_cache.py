@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 from weightbook.common import files
-from weightbook.nca import weights
+from weightbook.memory import trained
+from weightbook.nca import Rule, weights
 from weightbook.workbook import jobs, notebook
 
 MINE = "open('mine.py', 'w').write({!r})\n".format
@@ -27,6 +28,7 @@ EDITS = {  # the source, with K standing for 2 and then for 3. Each job(5) is 10
         "def job(x): return x * A().r"
     ),
     "a named tuple": "from typing import NamedTuple\nclass A(NamedTuple): r: int = K\ndef job(x): return x * A().r",
+    "an annotation": "class A: r: K\ndef job(x): return x * A.__annotations__['r']",
     "an enum": "import enum\nclass A(enum.Enum): R = K\ndef job(x): return x * A.R.value",
     "a method": "class Arm:\n def go(self, x): return x * K\narm = Arm()\ndef job(x): return arm.go(x)",
     "a bound method": "class Arm:\n def go(self, x): return x * K\njob = Arm().go",
@@ -152,6 +154,17 @@ def test_what_cannot_be_hashed_never_has_the_same_key():
     lock = threading.Lock()
     assert jobs.key(lock) != jobs.key(lock)
     assert jobs.key(np.arange(3)) == jobs.key(np.arange(3)) != jobs.key(np.arange(3.0))
+
+
+@pytest.mark.parametrize(
+    ("reached", "owner", "name"), [(Rule, Rule, "fire_rate"), (trained.train_a3, trained, "np")]
+)
+def test_a_patch_changes_the_key_of_an_annotated_class_and_a_decorated_function(
+    reached, owner, name, monkeypatch
+):
+    before = jobs.key(reached)
+    monkeypatch.setattr(owner, name, 0.25)
+    assert before != jobs.key(reached) == jobs.key(reached)
 
 
 def test_keys_are_equal_in_another_process_whatever_it_has_imported():

@@ -10,6 +10,7 @@ import dis
 import functools
 import hashlib
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ HOLDERS = {
     functools.cached_property: ("func",),
 }
 NOT_BEHAVIOUR = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__builtins__", "_abc_impl"}
+# How Python 3.14 stores a class's annotations. They are hashed as values, whether or not they have been read.
+NOT_BEHAVIOUR |= {"__annotate_func__", "__annotations_cache__", "__classdictcell__"}
 CODE = "code exceptiontable argcount kwonlyargcount flags varnames names consts".split()  # noqa: SIM905
 HEAP_TYPE = 1 << 9
 ENVIRONMENT = "it reads environment variables"
@@ -197,7 +200,12 @@ class _Walk:
             content = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
             about = value.dtype, value.device, value.shape, value.requires_grad
             return repr(about), self.describe((kind, content))
-        return self.pickled(value, kind, maker)
+        try:
+            return self.pickled(value, kind, maker)
+        except TypeError:  # such as a lock. In the library, it must not hide what lies beside it
+            if not self.library:
+                raise
+            return kind.__name__
 
     def pickled(self, value: Any, kind: type, maker: str) -> Any:
         """Any other object is what its pickle would hold, and all of its attributes if it is the reader's."""
@@ -247,6 +255,8 @@ class _Walk:
             parts = {
                 name: part for name, part in parts.items() if name[:2] != "__" or type(part) is FunctionType
             }
+        else:
+            parts["__annotations__"] = inspect.get_annotations(cls)
         return cls.__qualname__, self.describe((type(cls), cls.__bases__, parts))
 
     def module(self, module: ModuleType, names: frozenset[str], within: tuple[ModuleType, ...] = ()) -> Any:
