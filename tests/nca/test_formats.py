@@ -8,6 +8,7 @@ import pickle
 import sys
 import types
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -28,6 +29,9 @@ from weightbook.nca.rule import usual_filters
 W = nca.load("snail-growing")
 ARRAYS = dict(zip(["w1", "b1", "w2", "b2"], W.arrays(), strict=True))
 INTERLEAVED = W.blocks.swapaxes(0, 1).reshape(48, 128)
+TRACED = Path(__file__).with_name(
+    "traced.pt"
+)  # `Automaton`, by torch 2.13: later ones lack `torch.jit.trace`
 KERAS = [INTERLEAVED[None, None], W.b1, W.w2[None, None], W.b2]
 
 
@@ -150,7 +154,10 @@ WRITERS = {
     "module": whole_module,
     "old module": lambda p: whole_module(p, _use_new_zipfile_serialization=False),
     "pickled module": lambda p: whole_module(p, pickle.dump),
-    "TorchScript": lambda p: torch.jit.trace(Automaton(), torch.ones(1, 16, 3, 3)).save(p),
+    "TorchScript": lambda p: p.write_bytes(TRACED.read_bytes()),
+    "torch.export": saved(
+        lambda file: torch.export.save(torch.export.export(Automaton(), (torch.ones(1, 16, 3, 3),)), file)
+    ),
     "Keras 3": lambda p: keras(p, KERAS_3),
     "Keras 2": lambda p: keras(p, KERAS_2),
     "Keras zip": keras_zip,

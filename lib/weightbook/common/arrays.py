@@ -3,9 +3,11 @@
 import io
 import json
 import pickle
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from weightbook.common.pickles import CLASS
 MAX_NUMBERS = 2**26  # in one array: a file can declare far more than it stores
 MAX_JSON_BYTES = 64 * 2**20  # parsed, it takes many times as much
 _TORCH_MAGIC = pickle.dumps(0x1950A86A20F9469CFC6C, 2)[2:-1]  # the number that opens torch's old format
+_EXPORT_INDEX = re.compile(r"data/(weights|constants)/\w+_config\.json$")
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # left out of names, as in a state_dict
 
 
@@ -53,11 +56,29 @@ def _hdf5(content: bytes) -> dict[str, Any]:
         return found | {"config": json.loads(file.attrs.get("model_config", "{}"))}
 
 
+def _exported(archive: zipfile.ZipFile) -> dict[str, Any]:
+    """The floating-point tensors in a file from `torch.export.save`, whose own loader may unpickle."""
+    import torch
+
+    found, kinds = {}, {6: torch.half, 7: torch.float, 8: torch.double, 13: torch.bfloat16}
+    stored = cache(lambda name: bytearray(archive.read(name)))  # many tensors may share one
+    for index in filter(_EXPORT_INDEX.search, archive.namelist()):
+        for name, entry in json.loads(archive.read(index))["config"].items():
+            if not entry["use_pickle"] and (meta := entry["tensor_meta"])["dtype"] in kinds:
+                shape, strides = ([n["as_int"] for n in meta[key]] for key in ("sizes", "strides"))
+                if raw := stored(f"{index.rpartition('/')[0]}/{entry['path_name']}"):
+                    flat = torch.frombuffer(raw, dtype=kinds[meta["dtype"]])
+                    found[name] = flat.as_strided(shape, strides, meta["storage_offset"]["as_int"])
+    return found
+
+
 def _zip(content: bytes) -> Any:
     archive = zipfile.ZipFile(io.BytesIO(content))
     names = archive.namelist()
     if any(name.endswith("/data.pkl") for name in names):
         return pickles.load_torch(content)
+    if any(map(_EXPORT_INDEX.search, names)):
+        return _exported(archive)
     if "model.weights.h5" in names:
         return _hdf5(archive.read("model.weights.h5")) | {"config": json.loads(archive.read("config.json"))}
     if not all(name.endswith(".npy") for name in names):
