@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -128,6 +129,9 @@ def _in_parallel(
                 if job.reach.doubts <= {ENVIRONMENT}:
                     yield joblib.delayed(_work)(path, cloudpickle.dumps((function, job)), place)
 
+    warnings.filterwarnings(
+        "ignore", "A worker stopped"
+    )  # one that has imported torch is replaced, for its size
     local = partial(joblib.parallel_config, "loky", n_jobs=workers, inner_max_num_threads=1)
     with connected(cluster) if cluster else local():
         pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
