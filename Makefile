@@ -1,6 +1,7 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= $(shell command -v python$(VERSION) || echo python3)
 BIN := .venv/bin
-PINNED := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
+PINNED := import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")
 
 .PHONY: run test test-installs bench reference lab notebooks
 
@@ -36,7 +37,7 @@ notebooks: .venv/has-test
 .PHONY: environment
 environment:
 	@$(BIN)/python -c '$(PINNED)' 2>/dev/null && exit; \
-	$(PYTHON) -c '$(PINNED)' || { echo "The tested versions need Python 3.11 to 3.14: try make PYTHON=python3.13"; exit 1; }; \
+	$(PYTHON) -c '$(PINNED)' || { echo "The tested versions need Python $(VERSION): install it, or give its path as PYTHON="; exit 1; }; \
 	$(PYTHON) -m venv --clear .venv
 
 # One install for each target: the package, the extra of that name, and the tested versions.

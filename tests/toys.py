@@ -4,6 +4,7 @@ import sys
 import time
 
 import nbformat
+import psutil
 
 CLAIM = "run.claim('even', '<script>x</script>', run.seed % 2, below=1)"
 
@@ -28,6 +29,10 @@ def tiny(folder, name, *body, after=()):
 def command(path, **parameters):
     pairs = [word for name, value in parameters.items() for word in ("-p", name, value)]
     return [sys.executable, "-m", "weightbook", "run", path, *pairs]
+
+
+def kernels_of(process):
+    return [child for child in psutil.Process(process.pid).children() if "ipykernel" in str(child.cmdline())]
 
 
 def wait_for(condition):

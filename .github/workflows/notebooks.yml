@@ -7,7 +7,7 @@ on:
     - cron: "17 3 * * 1"
   push:
     branches: [main]
-    paths: [lib/**, notebooks/**, data/**, constraints.txt, .github/workflows/notebooks.yml]
+    paths: [lib/**, notebooks/**, data/**, constraints.txt, .python-version, .github/workflows/notebooks.yml]
 
 permissions:
   contents: read
@@ -42,7 +42,7 @@ jobs:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install
         run: pip install --constraint constraints.txt '.[gpt2]'
       - uses: actions/cache/restore@v5

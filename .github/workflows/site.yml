@@ -22,7 +22,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: pip install --constraint constraints.txt .
       - name: Run on the bundled data, so that no page holds other people's weights
         run: weightbook run --data bundled --out site --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"

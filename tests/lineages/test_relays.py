@@ -12,7 +12,8 @@ from weightbook.lineages import gpt2, model, probes, relays, text, training
 from weightbook.workbook import data, pretrained
 
 
-def test_relays_start_as_no_change_then_adapt_a_frozen_host_to_another_text(bed, corpus, device):
+def test_relays_start_as_no_change_then_adapt_a_frozen_host_to_another_text(bed, device):
+    corpus = lineages.Corpus.of("a frozen host that has only ever seen this one line. " * 500)
     bed, other = replace(bed, layers=2, steps=60, batch=16), lineages.Corpus.of("the tent " * 3000)
     weights = training.train(lineages.founder(bed, "aleph", 0), corpus).weights
     before = copy.deepcopy(weights)

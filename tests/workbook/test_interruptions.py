@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 
-from toys import CLAIM, command, tiny, wait_for
+from toys import CLAIM, command, kernels_of, tiny, wait_for
 from weightbook.cli import catalogue
 from weightbook.workbook import data, results
 
@@ -66,7 +66,7 @@ def test_kill_9_after_the_claims_leaves_the_earlier_run_whole_and_no_kernel(tmp_
     (tmp_path / "finished").rename(tmp_path / "hold")
     second = subprocess.Popen(command(path, OUT="out", SEED="1"))
     wait_for((tmp_path / "finished").exists)
-    [kernel] = psutil.Process(second.pid).children()
+    [kernel] = kernels_of(second)
     second.kill()
     second.wait()
     wait_for(lambda: not kernel.is_running() or kernel.status() == psutil.STATUS_ZOMBIE)

@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 import filelock
-import psutil
 import pytest
 
-from toys import tiny, wait_for
+from toys import kernels_of, tiny, wait_for
 from weightbook.cli import catalogue, runner
 from weightbook.workbook import folders
 from weightbook.workbook.settings import Settings
@@ -78,7 +77,7 @@ def test_an_interrupt_stops_both_studies_and_records_no_failure(locked_out):
     with filelock.FileLock("out/04_b/.weightbook-lock" if locked_out else "elsewhere"):
         process = started(*paths)
         wait_for(lambda: Path("01_a").exists() and (locked_out or Path("04_b").exists()))
-        kernels = psutil.Process(process.pid).children()
+        kernels = kernels_of(process)
         process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=60)[0]
     assert process.returncode == 1 and "Traceback" not in said

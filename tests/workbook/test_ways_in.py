@@ -107,14 +107,13 @@ def test_an_export_is_folded_carries_one_study_and_advises_no_command(path):
         compile(cell.source.partition("\n")[2], cell.source[:80], "exec")
 
 
-@pytest.mark.parametrize(
-    "version, admitted", [((3, 10, 9), False), ((3, 11, 0), True), ((3, 14, 7), True), ((3, 15, 0), False)]
-)
+@pytest.mark.parametrize("version, admitted", [((3, 13, 9), False), ((3, 14, 7), True), ((3, 15, 0), False)])
 def test_make_gives_an_environment_only_to_a_python_that_the_pins_support(version, admitted, tmp_path):
     pretend = f"import os, sys; sys.version_info = {version}\n"
     pretend += "exec(sys.argv[2]) if sys.argv[1] == '-c' else os.mkdir(sys.argv[-1])"
     python = f"PYTHON={sys.executable} {files.write(tmp_path / 'pretend.py', pretend)}"
+    files.write(tmp_path / ".python-version", "3.14\n")
     command = ["make", "-f", ROOT / "Makefile", "environment", python]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode == 0) == (tmp_path / ".venv").exists() == admitted
-    assert admitted or "Python 3.11 to 3.14" in done.stdout
+    assert admitted or "need Python 3.14" in done.stdout

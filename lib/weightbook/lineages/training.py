@@ -178,7 +178,7 @@ def train(recipe: Recipe, corpus: Corpus) -> Trained:
 
 def _cohorts(calls: Sequence[Mapping[str, Any]]) -> Iterator[Trained]:
     for cohort in np.array_split(np.arange(len(calls)), math.ceil(len(calls) / COHORT)):
-        yield from train_together([calls[n]["recipe"] for n in cohort], calls[0]["corpus"], "cuda")
+        yield from train_together([calls[n]["recipe"] for n in cohort.tolist()], calls[0]["corpus"], "cuda")
         torch.cuda.empty_cache()  # the memory of the cohort's graphs
 
 

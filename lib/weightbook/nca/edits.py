@@ -24,7 +24,7 @@ def change_basis(w: Weights, matrix: np.ndarray) -> Weights:
             "Under this rule's clip, tanh or dropout, channels can be swapped but not mixed."
         )
     w1 = np.linalg.inv(matrix) @ w.blocks
-    rule = replace(w.rule, first_cell=w.first_cell @ matrix, clip=clip[source])
+    rule = replace(w.rule, first_cell=w.first_cell @ matrix, clip=clip[source].tolist())
     return Weights(w1.reshape(w.w1.shape), w.b1, w.w2 @ matrix, w.b2 @ matrix, rule)
 
 

@@ -22,7 +22,7 @@ def channel_names(count: int) -> list[str]:
 def _cropped(states: np.ndarray) -> np.ndarray:
     """States (…, rows, columns, channels) without the border that all of them leave empty."""
     occupied = np.argwhere(states.any(axis=(*range(states.ndim - 3), -1)))
-    border = max(0, min(occupied.min(), (states.shape[-3:-1] - occupied).min() - 1)) if len(occupied) else 0
+    border = int(np.minimum(occupied, states.shape[-3:-1] - occupied - 1).min()) if len(occupied) else 0
     return states[..., border : -border or None, border : -border or None, :]
 
 

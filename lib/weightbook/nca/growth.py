@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from operator import length_hint
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import get_num_threads
@@ -19,10 +19,9 @@ MAX_SIDE, MAX_STEPS, MAX_LISTED, MAX_BYTES = 1024, 10_000_000, 1_000_000, 4 * 2*
 GPU_GAINS_FROM = 1_000_000  # grid steps: two cores finish fewer before a GPU has compiled and caught up
 MULTIPROCESSORS_A_CORE = 33  # a GPU computes every cell and the kernel a tenth: an H100 beats 4 cores
 EXPLODED = 100  # colour and alpha belong between 0 and 1
-T = TypeVar("T")
 
 
-def on_all_cores(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+def on_all_cores[T](function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`map`, in threads: the kernels release the interpreter's lock. NUMBA_NUM_THREADS sets how many."""
     if len(items := list(items)) == 1:
         return [function(items[0])]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from IPython.display import HTML
@@ -31,7 +31,6 @@ from weightbook.workbook import (
 from weightbook.workbook.claims import Kind
 from weightbook.workbook.settings import OWN, Settings, assigned, mount_drive, refuse_unknown
 
-T = TypeVar("T")
 AGAIN = "Run the cell with `notebook.start` again, and those after it."
 
 
@@ -112,7 +111,7 @@ class Run:
             self._before = {path: path.stat().st_mtime_ns for path in others}
         return folder
 
-    def read(self, parameter: str, reader: Callable[..., T], *arguments: Any, **options: Any) -> T | None:
+    def read[T](self, parameter: str, reader: Callable[..., T], *arguments: Any, **options: Any) -> T | None:
         """`reader(path, …)` of the reader's own file, or None if there is none. A refusal stops the run."""
         self._refused.pop(parameter, None)
         if not (path := getattr(self.settings, parameter)):
@@ -125,7 +124,7 @@ class Run:
             self._refused[parameter] = str(error)
             raise
 
-    def pick(self, quick: T, full: T, paper: T | None = None) -> T:
+    def pick[T](self, quick: T, full: T, paper: T | None = None) -> T:
         """The value for this profile. A quick run that has been cut down decides no claim."""
         profile = self.settings.PROFILE
         self._cut_down |= profile == "quick" and quick is not full
@@ -136,7 +135,7 @@ class Run:
         sequence = np.random.SeedSequence([self.seed, zlib.crc32(purpose.encode())])
         return sequence.generate_state(count).tolist()
 
-    def jobs(
+    def jobs[T](
         self,
         function: Callable[..., T],
         calls: Sequence[Mapping[str, Any]],
@@ -148,7 +147,7 @@ class Run:
         where: dict[str, Any] = {"device": self.device, "workers": workers, "cluster": self.settings.CLUSTER}
         return jobs.run(function, calls, self.cache, label=label, **where)
 
-    def job(self, function: Callable[..., T], /, **arguments: Any) -> T:
+    def job[T](self, function: Callable[..., T], /, **arguments: Any) -> T:
         return self.jobs(function, [arguments], label="")[0]
 
     def claim(self, id: str, statement: str, values: Any = None, **rule: Any) -> None:
