@@ -1,6 +1,7 @@
 """Each way in, taken as a new user would: from outside the checkout, in an empty folder."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -47,6 +48,30 @@ def install(shell):
         shell(folder, sys.executable, "-m", "venv", ".")
         shell(folder, folder / "bin/pip", "install", "--constraint", ROOT / "constraints.txt", source)
         return folder / "bin"
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def oldest_python(shell):
+    """`oldest_python(folder)` makes an environment with Colab's Python, the oldest that we admit."""
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba, for Python 3.13")
+
+    def make(folder):
+        shell(
+            folder,
+            "micromamba",
+            "create",
+            "-y",
+            "-p",
+            folder / "env",
+            "-c",
+            "conda-forge",
+            "python=3.13",
+            "pip",
+        )
+        return folder / "env/bin/python"
 
     return make
 

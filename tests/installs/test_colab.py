@@ -16,17 +16,13 @@ STUB = """import os, sys, types
 stub = types.SimpleNamespace(upload=lambda: dict.fromkeys(os.listdir()))
 sys.modules.update({"google.colab": stub, "google.colab.files": stub})
 """
-pytestmark = pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba, for Python 3.13")
 
 
 @pytest.fixture(scope="module")
-def python(shell, wheel, tmp_path_factory):
+def python(shell, oldest_python, wheel, tmp_path_factory):
     """A Python like Colab's, after the set-up cell has installed an uploaded wheel into it."""
     folder = tmp_path_factory.mktemp("colab")
-    shell(
-        folder, "micromamba", "create", "-y", "-p", folder / "env", "-c", "conda-forge", "python=3.13", "pip"
-    )
-    python = folder / "env/bin/python"
+    python = oldest_python(folder)
     shell(folder, python, "-m", "pip", "install", *SHIPPED, *OLDEST)
     before = shell(folder, python, "-m", "pip", "list", "--format=freeze").split()
     shutil.copy(wheel, folder)
