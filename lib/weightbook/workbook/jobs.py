@@ -129,9 +129,8 @@ def _in_parallel(
                 if job.reach.doubts <= {ENVIRONMENT}:
                     yield joblib.delayed(_work)(path, cloudpickle.dumps((function, job)), place)
 
-    warnings.filterwarnings(
-        "ignore", "A worker stopped"
-    )  # one that has imported torch is replaced, for its size
+    # joblib replaces a worker that has grown, as by importing torch, and nothing is lost.
+    warnings.filterwarnings("ignore", "A worker stopped")
     local = partial(joblib.parallel_config, "loky", n_jobs=workers, inner_max_num_threads=1)
     with connected(cluster) if cluster else local():
         pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
